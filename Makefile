@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BUILT := .venv/.built
+
+.PHONY: demo test lint calibrate bench
+
+demo: $(BUILT)
+	$(BIN)/fmcore demo --out fmcore-demo --overwrite
+
+test: $(BUILT)
+	cargo test --locked
+	$(BIN)/pytest
+
+lint: $(BUILT)
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+calibrate: $(BUILT)
+	$(BIN)/python -m tests.calibration $(ONLY)
+
+# These variables would hold OpenBLAS, and so the NumPy peers, to an older kernel.
+bench: $(BUILT)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benches $(ONLY)
+
+$(BUILT): pyproject.toml Cargo.toml Cargo.lock $(shell find rust -name '*.rs')
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

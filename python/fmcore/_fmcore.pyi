@@ -1,0 +1,58 @@
+"""The Rust core. Rows are sorted by subject: subject i owns rows offsets[i]:offsets[i + 1]."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fmcore.arrays import Bools, Floats, Ints
+from fmcore.designs.screen.alpha import MediatorModels
+from fmcore.runtime import Runtime
+
+__version__: str
+
+def whiten(offsets: Ints, decay: Floats, nugget: float, columns: Floats) -> tuple[Floats, float]:
+    """Whitened columns and the log determinant, for rows j < l of a subject with correlation
+    (1 - nugget) * decay[j + 1] * ... * decay[l]."""
+
+class LinearModel:
+    """Least squares on the row columns, then one curve in `basis` for each subject column."""
+
+    def __init__(
+        self, offsets: Ints, basis: Floats, subject_columns: Floats, row_columns: Floats, responses: Floats
+    ) -> None: ...
+    def fit(self) -> tuple[Floats, Bools]:
+        """Coefficients (by responses), and which are aliased with earlier ones and so set to zero."""
+
+    def inverse_gram(self) -> Floats: ...
+
+class Scheme:
+    """A sequence of subject weights."""
+
+    @staticmethod
+    def bootstrap(seed: int, replicates: int) -> Scheme: ...
+    @staticmethod
+    def cross_validation(seed: int, folds: int) -> Scheme: ...
+    def weights(self, replicate: int, subjects: int) -> Floats: ...
+
+def refit(models: Sequence[LinearModel], scheme: Scheme, runtime: Runtime) -> list[tuple[Floats, Bools]]:
+    """`LinearModel.fit` of each model under the same weights, with replicates as the first axis."""
+
+def fit_alpha(
+    values: Floats, rows: Ints, design: Floats, tested: int, robust: bool, runtime: Runtime
+) -> dict[str, Any]:
+    """Regresses each column of values[rows] on an orthonormal design, and tests its last columns."""
+
+def mediator_residuals(models: MediatorModels, mediators: Ints) -> Floats:
+    """Subjects by mediators, with zeros in the gaps."""
+
+def permutations(seed: int, count: int, subjects: int, runtime: Runtime) -> Ints:
+    """The first permutations that `BetaTest.tally` uses. Value i goes to subject order[i]."""
+
+class BetaTest:
+    @staticmethod
+    def score(scores: Floats, permuted_factor: float) -> BetaTest: ...
+    @staticmethod
+    def f(null: LinearModel, scores: Floats) -> BetaTest: ...
+    def tally(
+        self, models: MediatorModels, mediators: Ints, seed: int, span: tuple[int, int], runtime: Runtime
+    ) -> tuple[Floats, Ints]:
+        """Each mediator's statistic, and how many of the permutations numbered `span` reach it."""

@@ -1,0 +1,140 @@
+"""The `fmcore` command. Options that are left out take the Python call's defaults."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+import fmcore
+from fmcore.data.tables import find_column, missing_column, read_table
+from fmcore.designs.screen.beta import TestName
+from fmcore.designs.screen.covariance import CorrelationName
+from fmcore.inference.joint_significance import FDR_METHODS
+from fmcore.results.files import check_writable
+from fmcore.results.result import REPORT_NAME, Result
+
+Command = Callable[..., None]
+SHARED_FILES = ("effects.csv", "curves.csv", REPORT_NAME)
+SCREEN_FILES = (*SHARED_FILES, "mediators.csv")
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+def _count_or_word(text: str) -> int | str:
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def _choice(values: Sequence[str]) -> "click.Choice[str]":
+    return click.Choice(values, case_sensitive=False)
+
+
+def _with(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results in the folder.")
+_study_options = _with(
+    click.argument("data"),
+    click.option("--id", required=True, multiple=True, help="Subject column; repeat for a compound id."),
+    click.option("--time", required=True, help="Time column."),
+    click.option("--exposure", required=True, help="Exposure column."),
+    click.option("--outcome", required=True, help="Outcome column."),
+    click.option("--covariate", "covariates", multiple=True, help="Covariate column; may be repeated."),
+    click.option("--categorical", multiple=True, help="Column whose numbers are labels; may be repeated."),
+    click.option("--subjects", metavar="FILE", help="One row per subject, for columns that DATA lacks."),
+    click.option("--window", type=(float, float), metavar="START END", help="Times to analyse."),
+    click.option("--contrast", type=(str, str), metavar="REFERENCE VALUE", help="Exposures to compare."),
+)
+_run_options = _with(
+    click.option("--level", type=float, help="Interval level.  [default: 0.95]"),
+    click.option("--n-boot", type=int, help="Bootstrap replicates; 0 for none.  [default: 999]"),
+    click.option("--seed", "rng", type=click.IntRange(min=0), help="Makes the run repeatable."),
+    click.option("--n-jobs", type=int, help="Threads.  [default: all]"),
+    click.option("--progress/--no-progress", default=None, help="[default: in a terminal]"),
+    click.option("--out", type=Path, metavar="DIR", help="Folder for the CSV tables and the report."),
+    _overwrite,
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(fmcore.__version__, prog_name="fmcore")
+def main() -> None:
+    """Causal mediation analysis for curves and repeated measures."""
+
+
+@main.command()
+@_study_options
+@click.option("--mediators", required=True, metavar="FILE", help="One row per subject: id and mediators.")
+@click.option("--transform", type=_choice(["log", "rank"]), help="Applied to every mediator.")
+@click.option("--fdr", type=float, help="False discovery rate.  [default: 0.05]")
+@click.option("--fdr-method", type=_choice(FDR_METHODS), help="[default: mixture]")
+@click.option("--test", type=_choice(get_args(TestName)), help="[default: score]")
+@click.option("--correlation", type=_choice(get_args(CorrelationName)), help="[default: auto]")
+@click.option("--knots", type=_count_or_word, metavar="auto|N", help="Interior knots.  [default: auto]")
+@click.option("--n-permutations", type=_count_or_word, metavar="auto|N", help="[default: auto]")
+@_run_options
+def screen(out: Path | None, overwrite: bool, **options: Any) -> None:
+    """Screen many baseline mediators. DATA has one row per subject and time."""
+    _run(partial(_analyse, fmcore.screen, options), out, SCREEN_FILES, overwrite)
+
+
+@main.command()
+@click.option(
+    "--out", type=Path, default="fmcore-demo", show_default=True, metavar="DIR", help="For the results."
+)
+@_overwrite
+def demo(out: Path, overwrite: bool) -> None:
+    """Screen a simulated study of 500 subjects and 10,000 mediators."""
+
+    def analyse() -> Result:
+        study = fmcore.simulate.screen(n_subjects=500, n_mediators=10_000, case=4, scenario=3, rng=0)
+        click.echo(f"Simulated study. The true mediators are {', '.join(study.true_mediators)}.\n")
+        names: dict[str, Any] = {"id": "id", "time": "time", "exposure": "x", "outcome": "y"}
+        return fmcore.screen(study.data, study.mediators, **names, covariates=["z1", "z2"], rng=0)
+
+    _run(analyse, out, SCREEN_FILES, overwrite)
+
+
+def _analyse(design: Callable[..., Result], options: dict[str, Any]) -> Result:
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    labels = given.pop("categorical", ())
+    if labels:
+        tables = {
+            key: read_table(given[key], key, given["id"]) for key in ("data", "subjects") if key in given
+        }
+        for name in labels:
+            places = [(frame, find_column(frame, name, key)) for key, frame in tables.items()]
+            found = [(frame, frame.columns[place]) for frame, place in places if place is not None]
+            if not found:
+                raise missing_column(name, "`data`", [other for frame in tables.values() for other in frame])
+            for frame, column in found:
+                frame[column] = frame[column].convert_dtypes().astype("category")
+        given |= tables
+    return design(**given)
+
+
+def _run(analyse: Callable[[], Result], out: Path | None, files: Sequence[str], overwrite: bool) -> None:
+    try:
+        if out is not None:
+            check_writable(out.expanduser(), files, overwrite)
+        with warnings.catch_warnings():
+            # The summary repeats each of these under "Cautions".
+            warnings.simplefilter("ignore", fmcore.FmcoreWarning)
+            result = analyse()
+        if out is not None:
+            result.save(out, overwrite=overwrite)
+    except fmcore.DataError as error:
+        raise BadInput(str(error)) from error
+    click.echo(result.summary())
+    if out is not None:
+        click.echo(f"\nWrote {', '.join(files)} to {out}")

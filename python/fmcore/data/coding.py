@@ -1,0 +1,167 @@
+"""Exposures and covariates as model columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fmcore.arrays import Floats
+from fmcore.data.columns import Column
+from fmcore.errors import DataError, counted, listing
+from fmcore.options import as_pair
+
+MAX_LEVELS = 100
+MIN_SUBJECTS_PER_LEVEL = 3
+SPARE_SUBJECTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Model columns, each centred and scaled to unit variance, with the variable that it codes."""
+
+    matrix: Floats
+    names: list[str]
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], count: int) -> "Terms":
+        """Reference-codes `columns`, which have `count` values each."""
+        blocks = [_code(column) for column in columns]
+        names = [column.name for column, block in zip(columns, blocks, strict=True) for _ in block.T]
+        return cls(standardise(np.hstack([np.empty((count, 0)), *blocks]))[0], names)
+
+    def __add__(self, other: "Terms") -> "Terms":
+        return Terms(np.hstack([self.matrix, other.matrix]), self.names + other.names)
+
+    def with_intercept(self) -> Floats:
+        return np.column_stack([np.ones(len(self.matrix)), self.matrix])
+
+    def check_enough_subjects(self) -> None:
+        subjects, needed = len(self.matrix), len(self.names) + 1 + SPARE_SUBJECTS
+        if subjects < needed:
+            widest = max(self.names, key=self.names.count)
+            share = self.names.count(widest)
+            raise DataError(
+                f"Too few subjects: the exposure and covariates take {counted(len(self.names), 'column')}, "
+                f"which needs at least {needed} subjects, and {subjects} can be analysed. Drop covariates"
+                + (f", or merge levels of {widest!r}, which has {share + 1}." if share > 1 else ".")
+            )
+
+    def check_not_aliased(self) -> None:
+        triangle = np.linalg.qr(self.matrix, mode="r") / np.sqrt(len(self.matrix))
+        for place in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-4)[:1]:
+            weights = np.linalg.solve(triangle[:place, :place], triangle[:place, place])
+            involved = [self.names[other] for other in [*np.flatnonzero(np.abs(weights) > 1e-3), place]]
+            raise DataError(
+                f"The columns {listing(dict.fromkeys(involved), limit=10)} are aliased: among the subjects "
+                "analysed, one can be computed from the others. Drop one of those that are covariates."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """The compared `labels` belong, in order, to the last columns of `terms`."""
+
+    column: Column
+    terms: Terms
+    reference: Any
+    labels: list[Any]
+    steps: Floats
+    """How far each comparison moves its standardised column."""
+    description: str
+
+    @classmethod
+    def of(cls, column: Column, contrast: Sequence[Any] | None) -> "Exposure":
+        """`column` has one value per subject."""
+        check_varies(column, "exposure")
+        pair = None if contrast is None else as_pair("contrast", contrast, "(reference, value)")
+        if column.levels is None or len(column.levels) <= MAX_LEVELS:
+            _check_group_sizes(column)
+        if column.levels is None:
+            reference, value = (0, 1) if pair is None else map(_contrast_number, pair)
+            labels, matrix, step = [value], column.values[:, None], value - reference
+        else:
+            _code(column)  # Refuses absurd numbers of levels.
+            levels = list(column.levels)
+            chosen = range(len(levels)) if pair is None else [_level_place(column, label) for label in pair]
+            order = [place for place in range(len(levels)) if place not in chosen] + list(chosen[1:])
+            reference, labels = levels[chosen[0]], [levels[place] for place in chosen[1:]]
+            matrix, step = np.equal.outer(column.values, order).astype(float), 1
+        if labels == [reference]:
+            raise DataError(f"contrast must compare two different values, not {contrast!r}.")
+        matrix, spread = standardise(matrix)
+        per_unit = pair is None and column.levels is None and not column.is_binary
+        comparison = "per unit" if per_unit else f"{', '.join(map(str, labels))} against {reference}"
+        terms = Terms(matrix, [column.name] * matrix.shape[1])
+        steps = step / spread[-len(labels) :]
+        return cls(column, terms, reference, labels, steps, f"{column.name} ({comparison})")
+
+    def groups(self) -> list[tuple[Any, Any]]:
+        """Each level with its subjects; nothing for an exposure that is a measurement."""
+        distinct = np.unique(self.column.values)
+        if self.column.levels is None and len(distinct) > 2:
+            return []
+        return [(self.column.show(value), self.column.values == value) for value in distinct]
+
+
+def standardise(matrix: Floats) -> tuple[Floats, Floats]:
+    """Centred columns of unit variance, and the standard deviations that they had."""
+    centred = matrix - matrix.mean(axis=0)
+    spread = np.sqrt(np.mean(centred**2, axis=0))
+    return centred / np.where(spread > 0, spread, 1), spread
+
+
+def check_varies(column: Column, noun: str) -> None:
+    values = column.values[~np.isnan(column.values)]
+    if np.ptp(values) <= max(1e-12 * np.abs(values).max(), 1e-100):
+        way_out = "Drop it." if noun == "covariate" else "Check the column, and who was left out."
+        raise DataError(
+            f"The {noun} {column.name!r} is constant: it is {column.show(values[0])!r} for everyone "
+            f"analysed. {way_out}"
+        )
+
+
+def _code(column: Column) -> Floats:
+    if column.levels is None:
+        return column.values[:, None]
+    if len(column.levels) > MAX_LEVELS:
+        raise DataError(
+            f"Column {column.name!r} has {len(column.levels):,} levels ({listing(column.levels, limit=3)}), "
+            f"and the limit is {MAX_LEVELS}. If it is a measurement, make it numeric; if not, merge levels."
+        )
+    return np.equal.outer(column.values, np.unique(column.values)[1:]).astype(float)
+
+
+def _check_group_sizes(column: Column) -> None:
+    values, counts = np.unique(column.values, return_counts=True)
+    if column.levels is not None:
+        small = [column.show(value) for value in values[counts < MIN_SUBJECTS_PER_LEVEL]]
+    elif counts.sum() - counts.max() < MIN_SUBJECTS_PER_LEVEL:
+        small = np.delete(values, counts.argmax()).tolist()
+    else:
+        small = []
+    if small:
+        raise DataError(
+            f"Too few subjects have {listing(small)} as the exposure {column.name!r}: each level needs at "
+            f"least {MIN_SUBJECTS_PER_LEVEL}. Merge it with another level, or leave those subjects out."
+        )
+
+
+def _contrast_number(value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = np.nan
+    if not np.isfinite(number):
+        raise DataError(f"The exposure is numeric, so contrast must hold two numbers, not {value!r}.")
+    return int(number) if number.is_integer() else number
+
+
+def _level_place(column: Column, label: Any) -> int:
+    for place, level in enumerate(column.levels or ()):
+        if level == label or str(level) == str(label):
+            return place
+    raise DataError(
+        f"contrast names {label!r}, which is not a level of {column.name!r} among the subjects analysed. "
+        f"Choose from {listing(column.levels or (), limit=10)}."
+    )

@@ -1,0 +1,126 @@
+"""One column's cells as numbers or as category codes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from fmcore.arrays import Floats, Ints
+from fmcore.data.delimited import MISSING_WORDS
+from fmcore.errors import DataError, listing
+
+# Beyond this, sums of squares overflow.
+LARGEST_VALUE = 1e100
+# A text column with more distinct numbers than this is a measurement with stray words in it.
+MAX_NUMERIC_LEVELS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`values` holds numbers or, if there are `levels`, positions in them. NaN is missing."""
+
+    name: str
+    values: Floats
+    levels: tuple[Any, ...] | None = None
+
+    def take(self, places: Ints) -> "Column":
+        """The values at `places`, where -1 gives a missing one."""
+        return replace(self, values=np.append(self.values, np.nan)[places])
+
+    def without_unused_levels(self) -> "Column":
+        if self.levels is None:
+            return self
+        present = ~np.isnan(self.values)
+        used, codes = np.unique(self.values[present], return_inverse=True)
+        values = self.values.copy()
+        values[present] = codes
+        return Column(self.name, values, tuple(self.levels[int(code)] for code in used))
+
+    def show(self, value: float) -> Any:
+        return float(value) if self.levels is None else self.levels[int(value)]
+
+    @property
+    def description(self) -> str:
+        """The name and, for a measurement made of two levels, which one counts as 1."""
+        return str(self.name) if self.levels is None else f"{self.name} = {self.levels[-1]}"
+
+    @property
+    def is_binary(self) -> bool:
+        return bool(np.isin(self.values[~np.isnan(self.values)], (0, 1)).all())
+
+
+def parse_column(series: "pd.Series[Any]", name: str) -> Column:
+    """Numbers stay numbers; text, category and boolean columns become levels."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _from_codes(name, series.cat.codes.to_numpy(), series.cat.categories.tolist())
+    if types.infer_dtype(series) == "boolean":
+        return Column(name, series.astype("boolean").to_numpy(float, na_value=np.nan), (False, True))
+    if types.infer_dtype(series) not in ("string", "mixed", "mixed-integer"):
+        return Column(name, parse_numbers(series, name))
+
+    text = clean_text(series)
+    codes, labels = pd.factorize(text, sort=True)
+    numeric = pd.to_numeric(labels.str.replace(",", "."), errors="coerce").notna()
+    # A word for "missing" or a stray cell is often the only reason that numbers were read as text.
+    has_missing_words = text.isna().sum() > series.isna().sum()
+    if (numeric.all() and has_missing_words) or (
+        numeric.sum() > max(MAX_NUMERIC_LEVELS, len(labels) / 2) and not labels.str.fullmatch(r"\d+").all()
+    ):
+        return Column(name, parse_numbers(series, name))
+    folded = labels.str.casefold()
+    if folded.has_duplicates:
+        raise DataError(
+            f"Column {name!r} has levels that differ only in letter case: "
+            f"{listing(labels[folded.duplicated(keep=False)])}. Spell each level one way or, if they "
+            "really differ, make the column categorical."
+        )
+    return _from_codes(name, codes, labels.tolist())
+
+
+def parse_measurement(series: "pd.Series[Any]", name: str) -> Column:
+    """Numbers, or two levels standing for 0 and 1."""
+    if not types.is_numeric_dtype(series) or types.is_bool_dtype(series):
+        text = clean_text(series)
+        if text.nunique() <= 2 and pd.to_numeric(text, errors="coerce").isna().all():
+            return parse_column(series, name).without_unused_levels()
+    return Column(name, parse_numbers(series, name))
+
+
+def parse_numbers(series: "pd.Series[Any]", name: object) -> Floats:
+    kind = types.infer_dtype(series)
+    if kind.startswith(("date", "time", "period", "complex")):
+        raise DataError(
+            f"Column {name!r} holds {kind} values. Convert it to plain numbers, such as days since entry."
+        )
+    if not types.is_numeric_dtype(series) and kind != "boolean":
+        text = clean_text(series)
+        series = pd.to_numeric(text, errors="coerce")
+        stray = text[series.isna() & text.notna()]
+        if len(stray):
+            raise DataError(
+                f"Column {name!r} should hold numbers, but has {listing(stray.unique(), limit=3)}. Write "
+                "plain numbers, with no units, dates or thousands separators, and leave missing ones empty."
+            )
+    values = series.to_numpy(float, na_value=np.nan)
+    check_finite(values, name)
+    return values
+
+
+def check_finite(values: Floats, name: object) -> None:
+    count = np.count_nonzero(np.abs(values) > LARGEST_VALUE)
+    if count:
+        raise DataError(
+            f"Column {name!r} has infinite values (or values beyond {LARGEST_VALUE:g}) in {count:,} of its "
+            "rows. The logarithm of zero is a common cause. Correct them or make them missing."
+        )
+
+
+def clean_text(series: "pd.Series[Any]") -> "pd.Series[str]":
+    text = series.astype("string").str.strip()
+    return text.mask(text.isin(MISSING_WORDS))
+
+
+def _from_codes(name: str, codes: Any, levels: list[Any]) -> Column:
+    return Column(name, np.where(codes < 0, np.nan, codes), tuple(levels))

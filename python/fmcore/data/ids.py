@@ -1,0 +1,92 @@
+"""Matching subjects across tables, whether an id was stored as 7, 7.0, "7" or "007"."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fmcore.arrays import Ints
+from fmcore.data.delimited import MISSING_WORDS
+from fmcore.data.tables import get_column, missing_column
+from fmcore.errors import DataError, listing
+
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
+
+Key = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """The distinct subjects of a table, in an order that does not depend on the order of its rows."""
+
+    table: str
+    keys: list[Key]
+    labels: list[Any]
+    """As the user wrote them."""
+    codes: Ints
+    """Each row's subject, or -1 if it has no id."""
+
+    @classmethod
+    def from_columns(cls, columns: Sequence["pd.Series[Any]"], table: str) -> "Ids":
+        combined = np.zeros(len(columns[0]), dtype=np.int64)
+        for column in columns:
+            codes, distinct = pd.factorize(column, use_na_sentinel=False)
+            combined = pd.factorize(combined * len(distinct) + codes)[0].astype(np.int64)
+        first_rows = np.unique(combined, return_index=True)[1]
+        written = list(zip(*(column.iloc[first_rows].tolist() for column in columns), strict=True))
+        texts = [tuple(map(_as_text, parts)) for parts in written]
+        label_of = {key: parts for key, parts in zip(texts, written, strict=True) if "" not in key}
+        keys = sorted(label_of, key=lambda key: [(len(part), part) for part in _without_zeros(key) + key])
+        place_of = {key: place for place, key in enumerate(keys)}
+        places = np.array([place_of.get(key, -1) for key in texts], dtype=np.int64)
+        labels = [label_of[key] if len(columns) > 1 else label_of[key][0] for key in keys]
+        return cls(table, keys, labels, places[combined])
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, names: Sequence[str], table: str) -> "Ids":
+        columns = []
+        for name in names:
+            column = get_column(frame, name, table)
+            if column is None:
+                raise missing_column(name, f"`{table}`", frame.columns.tolist())
+            columns.append(column)
+        return cls.from_columns(columns, table)
+
+    def labels_of(self, subjects: Any) -> list[Any]:
+        return [self.labels[subject] for subject in subjects]
+
+    def rows_in(self, other: "Ids") -> Ints:
+        """Each subject's row in a table that must have one row per subject, or -1."""
+        named = np.flatnonzero(other.codes >= 0)
+        repeated = np.flatnonzero(np.bincount(other.codes[named]) > 1)
+        if len(repeated):
+            raise DataError(
+                f"`{other.table}` must have one row per subject, but has duplicate ids: "
+                f"{listing(other.labels_of(repeated))}. Keep or average one row for each."
+            )
+        mine, theirs = [list(map(_without_zeros, ids.keys)) for ids in (self, other)]
+        if len(set(mine)) < len(mine) or len(set(theirs)) < len(theirs):
+            mine, theirs = self.keys, other.keys  # Here "01" and "1" are different subjects.
+        row_of = {theirs[code]: row for row, code in zip(named, other.codes[named].tolist(), strict=True)}
+        rows = np.array([row_of.get(key, -1) for key in mine], dtype=np.int64)
+        if (rows < 0).all():
+            raise DataError(
+                f"`{self.table}` and `{other.table}` have no ids in common: one has "
+                f"{listing(self.labels, limit=3) or 'none'}, the other "
+                f"{listing(other.labels, limit=3) or 'none'}. Write the ids the same way in both."
+            )
+        return rows
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = "" if value is None or value is pd.NaT else str(value).strip()
+    return "" if text in MISSING_WORDS else text
+
+
+def _without_zeros(key: Key) -> Key:
+    return tuple(match[1] if (match := _WHOLE_NUMBER.fullmatch(part)) else part for part in key)

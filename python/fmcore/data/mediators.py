@@ -1,0 +1,159 @@
+"""The wide table of a screen, matched to the subjects with at most one copy of its values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fmcore.arrays import Bools, Floats, Ints
+from fmcore.data.columns import LARGEST_VALUE, Column, check_finite, parse_numbers
+from fmcore.data.ids import Ids
+from fmcore.data.study import Role, StudyBuilder
+from fmcore.data.tables import Table, find_column, get_column, read_table
+from fmcore.errors import DataError, counted, listing
+
+TRANSFORMS = (None, "log", "rank")
+_CHUNK_VALUES = 1 << 18
+_MEDIATOR = Role("mediator", lambda series, name: Column(name, parse_numbers(series, name)), fixed=True)
+
+
+@dataclass(frozen=True, eq=False)
+class MediatorValues:
+    """Subject i has the values in row rows[i]. `values` may be the caller's own memory."""
+
+    names: pd.Index
+    values: Floats
+    rows: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class MediatorTable:
+    frame: pd.DataFrame
+    rows: Ints
+    """The row of each of the builder's subjects, or -1."""
+
+    @classmethod
+    def join(cls, source: Table, builder: StudyBuilder) -> "MediatorTable":
+        """Reads `source`, and tells `builder` to leave out the subjects who have no mediators."""
+        if isinstance(source, list | tuple | pd.Index):
+            frame, rows = _from_long_table(list(source), builder), np.arange(len(builder.ids.keys))
+        else:
+            frame, ids = _split_off_ids(read_table(source, "mediators", builder.id_names), builder)
+            rows = builder.join(ids)
+        if frame.columns.empty:
+            raise DataError("`mediators` has no columns to screen, besides the id.")
+        if frame.columns.has_duplicates:
+            repeated = frame.columns[frame.columns.duplicated()].unique()
+            raise DataError(f"`mediators` has duplicate column names: {listing(repeated)}. Make them unique.")
+        frame = _as_numbers(frame)
+        builder.exclude(builder.per_row(~_has_values(frame)[rows], False), "no mediator values")
+        return cls(frame, rows)
+
+    def take(self, subjects: Ints, transform: str | None) -> MediatorValues:
+        names, rows = self.frame.columns, self.rows[subjects]
+        if transform is None:
+            values = self.frame.to_numpy(float, na_value=np.nan) if _is_nullable(self.frame) else None
+            values = self.frame.to_numpy(float) if values is None else values
+            _check_all_finite(values, names)
+            return MediatorValues(names, values, rows)
+        values = np.empty((len(rows), len(names)), order="F")
+        for chunk in _chunks(self.frame):
+            block = self.frame.iloc[:, chunk].to_numpy(float, na_value=np.nan)[rows]
+            _check_all_finite(block, names[chunk])
+            values[:, chunk] = _log(block, names[chunk]) if transform == "log" else _normal_scores(block)
+        return MediatorValues(names, values, np.arange(len(rows)))
+
+
+def _from_long_table(names: list[str], builder: StudyBuilder) -> pd.DataFrame:
+    subjects, first_rows = np.unique(builder.ids.codes, return_index=True)
+    values = np.empty((len(builder.ids.keys), len(names)), order="F")
+    for place, name in enumerate(names):
+        values[:, place] = builder.read(name, _MEDIATOR).values[first_rows[subjects >= 0]]
+    return pd.DataFrame(values, columns=names, copy=False)
+
+
+def _split_off_ids(frame: pd.DataFrame, builder: StudyBuilder) -> tuple[pd.DataFrame, Ids]:
+    names, index = builder.id_names, frame.index
+    if all(get_column(frame, name, "mediators") is not None for name in names):
+        ids = Ids.from_frame(frame, names, "mediators")
+        places = [place for name in names if (place := find_column(frame, name, "mediators")) is not None]
+        # Slices keep the values where they are.
+        if sorted(places) == list(range(len(places))):
+            return frame.iloc[:, len(places) :], ids
+        return frame.drop(columns=frame.columns[places]), ids
+    if index.nlevels != len(names) or _counts_rows(frame, builder.ids):
+        raise DataError(
+            f"`mediators` has no id column {listing(names)}, and rows are never matched by position. Add "
+            f"the column or, if the index holds the ids, name it: mediators.rename_axis({listing(names)})."
+        )
+    levels = [pd.Series(index.get_level_values(level)) for level in range(index.nlevels)]
+    return frame, Ids.from_columns(levels, "mediators")
+
+
+def _counts_rows(frame: pd.DataFrame, ids: Ids) -> bool:
+    """Whether the index is pandas' own row numbers, perhaps filtered or shuffled, rather than ids."""
+    index = frame.index
+    if index.name is not None or index.dtype.kind not in "iu":
+        return False
+    if index.equals(pd.RangeIndex(len(index))) and (
+        isinstance(index, pd.RangeIndex) or ("0",) not in ids.keys
+    ):
+        return True
+    if frame.columns.empty:
+        return False
+    first_column = Ids.from_columns([frame.iloc[:, 0]], "mediators").keys
+    return len(set(first_column) & set(ids.keys)) > 0.9 * min(len(frame), len(ids.keys))
+
+
+def _is_nullable(frame: pd.DataFrame) -> bool:
+    return any(not isinstance(dtype, np.dtype) for dtype in set(frame.dtypes.tolist()))
+
+
+def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    dtypes = frame.dtypes.tolist()
+    other = {dtype for dtype in set(dtypes) if dtype.kind not in "fiub"}
+    if not other:
+        return frame
+    places = [place for place, dtype in enumerate(dtypes) if dtype in other]
+    parsed = np.column_stack([parse_numbers(frame.iloc[:, place], frame.columns[place]) for place in places])
+    names = frame.columns[places]
+    numbers = pd.DataFrame(parsed, index=frame.index, columns=names)
+    return pd.concat([frame.drop(columns=names), numbers], axis=1)[frame.columns]
+
+
+def _chunks(frame: Any) -> list[slice]:
+    width = max(1, _CHUNK_VALUES // max(1, len(frame)))
+    return [slice(start, start + width) for start in range(0, frame.shape[1], width)]
+
+
+def _has_values(frame: pd.DataFrame) -> Bools:
+    found = np.zeros(len(frame), dtype=bool)
+    for chunk in _chunks(frame):
+        found |= frame.iloc[:, chunk].notna().to_numpy().any(axis=1)
+        if found.all():
+            break
+    return found
+
+
+def _check_all_finite(values: Floats, names: pd.Index) -> None:
+    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > LARGEST_VALUE:
+        for column, name in zip(values.T, names, strict=True):
+            check_finite(column, name)
+
+
+def _log(values: Floats, names: pd.Index) -> Floats:
+    bad = (values <= 0).any(axis=0)
+    if bad.any():
+        raise DataError(
+            f'transform="log" needs positive values, but at least {counted(int(bad.sum()), "mediator")} '
+            f'({listing(names[bad])}) reach zero or below. Use transform="rank", or pass log(1 + x) yourself.'
+        )
+    return np.log(values)
+
+
+def _normal_scores(values: Floats) -> Floats:
+    """Blom's scores, with tied values sharing their mean rank."""
+    ranks = pd.DataFrame(values, copy=False).rank().to_numpy()
+    return special.ndtri((ranks - 0.375) / (np.count_nonzero(~np.isnan(values), axis=0) + 0.25))

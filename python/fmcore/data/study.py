@@ -1,0 +1,210 @@
+"""From a long table to a study: checked, joined by id, sorted once, with every exclusion counted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fmcore.arrays import Bools, Floats, Ints
+from fmcore.data.columns import Column, parse_column, parse_measurement, parse_numbers
+from fmcore.data.ids import Ids
+from fmcore.data.tables import Table, get_column, missing_column, read_table
+from fmcore.errors import DataError, counted, listing
+from fmcore.options import Names, as_names, as_pair
+
+MIN_SUBJECTS = 10
+
+
+@dataclass(frozen=True)
+class Role:
+    """How a design uses a column."""
+
+    noun: str
+    parse: Callable[["pd.Series[Any]", str], Column]
+    fixed: bool | None
+    """True: one value per subject. False: one per row. None: whichever the data show."""
+    required: bool = True
+    """Whether a row is left out when the value is missing."""
+
+
+TIME = Role("time", lambda series, name: Column(name, parse_numbers(series, name)), fixed=False)
+EXPOSURE = Role("exposure", parse_column, fixed=True)
+COVARIATE = Role("covariate", parse_column, fixed=None)
+REPEATED_OUTCOME = Role("outcome", parse_measurement, fixed=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Rows sorted by subject and time. Subject i owns rows offsets[i]:offsets[i + 1]."""
+
+    ids: list[Any]
+    origin: Ints
+    """Each subject's place among all the subjects of the table."""
+    offsets: Ints
+    time_name: str
+    columns: dict[str, Column]
+    left_out: list[dict[str, Any]]
+
+    @property
+    def time(self) -> Floats:
+        return self.columns[self.time_name].values
+
+    @property
+    def n_subjects(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def visits(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def subject_of_row(self) -> Ints:
+        return np.repeat(np.arange(self.n_subjects), self.visits)
+
+    def at_first_visit(self, name: str) -> Column:
+        return self.columns[name].take(self.offsets[:-1])
+
+    def varies_within_subjects(self, name: str) -> bool:
+        return len(_subject_values(self.columns[name].values, self.subject_of_row, self.n_subjects)[1]) > 0
+
+    def sum_by_subject(self, rows: Floats) -> Floats:
+        return np.add.reduceat(rows, self.offsets[:-1], axis=0)
+
+    def sample(self) -> dict[str, Any]:
+        return {"subjects": self.n_subjects, "rows": len(self.time), "left_out": self.left_out}
+
+
+class StudyBuilder:
+    """Collects a design's columns and exclusions. Nothing is dropped except through `exclude`."""
+
+    def __init__(self, data: Table, id: Names, time: str, subjects: Table = None) -> None:
+        self.id_names = as_names(id)
+        if not self.id_names:
+            raise DataError("id must name the column, or columns, that identify a subject.")
+        self.frame = read_table(data, "data", self.id_names)
+        if self.frame.empty:
+            raise DataError("`data` has no rows. It needs one row for each subject and time.")
+        self.ids = Ids.from_frame(self.frame, self.id_names, "data")
+        self._kept = np.ones(len(self.frame), dtype=bool)
+        self._left_out: list[dict[str, Any]] = []
+        self._columns: dict[str, Column] = {}
+        self._required: list[str] = []
+        self._roles: dict[Any, str] = dict.fromkeys(self.id_names, "id") if len(self.id_names) == 1 else {}
+        self._time_name = time
+        self._subjects: tuple[pd.DataFrame, Ints] | None = None
+
+        no_id = self.ids.codes < 0
+        blank = no_id.copy()
+        blank[no_id] = self.frame[no_id].isna().all(axis=1)
+        self.exclude(blank, "empty row")
+        self.exclude(no_id, "missing id")
+        if subjects is not None:
+            table = read_table(subjects, "subjects", self.id_names)
+            rows = self.join(Ids.from_frame(table, self.id_names, "subjects"))
+            self._subjects = (table, self.per_row(rows, -1))
+        self.add(time, TIME)
+
+    def join(self, other: Ids) -> Ints:
+        """Each subject's row in a table of subjects, leaving out those who are in only one of the two."""
+        rows = self.ids.rows_in(other)
+        self.exclude(self.per_row(rows < 0, False), f"not in `{other.table}`")
+        unmatched = np.delete(other.codes, rows[rows >= 0])
+        self._record(f"only in `{other.table}`", other.labels_of(np.sort(unmatched[unmatched >= 0])), 0)
+        self._record(f"row of `{other.table}` without an id", [], int((unmatched < 0).sum()))
+        return rows
+
+    def per_row(self, per_subject: Any, without_id: object) -> Any:
+        return np.append(per_subject, without_id)[self.ids.codes]
+
+    def add(self, name: str, role: Role) -> None:
+        column = self.read(name, role)
+        self._columns[name] = column
+        if role.required:
+            self._required.append(name)
+
+    def read(self, name: str, role: Role) -> Column:
+        """The column for every row of the table. A subject's fixed value fills their other rows."""
+        series, rows = get_column(self.frame, name, "data"), None
+        if series is None and self._subjects is not None:
+            series, rows = get_column(self._subjects[0], name, "subjects"), self._subjects[1]
+        if series is None:
+            others = [] if self._subjects is None else self._subjects[0].columns.tolist()
+            raise missing_column(name, "`data` or `subjects`" if others else "`data`", [*self.frame, *others])
+        if series.name in self._roles:
+            raise DataError(
+                f"Column {name!r} is given as {self._roles[series.name]} and again as {role.noun}. "
+                "Use each column once."
+            )
+        self._roles[series.name] = role.noun
+        column = role.parse(series, name)
+        column = column if rows is None else column.take(rows)
+        if role.fixed is False:
+            return column
+        values, changing = _subject_values(column.values, self.ids.codes, len(self.ids.keys))
+        if len(changing) == 0:
+            return replace(column, values=self.per_row(values, np.nan))
+        if role.fixed:
+            raise DataError(
+                f"The {role.noun} {name!r} changes within {counted(len(changing), 'subject')} "
+                f"({listing(self.ids.labels_of(changing))}), but this design needs one value for each. "
+                "Correct it, or use its baseline value."
+            )
+        return column
+
+    def exclude(self, rows: Bools, reason: str) -> None:
+        lost = self._kept & rows
+        if lost.any():
+            self._kept &= ~rows
+            gone = np.setdiff1d(self.ids.codes[lost], self.ids.codes[self._kept])
+            self._record(reason, self.ids.labels_of(gone[gone >= 0]), int(lost.sum()))
+
+    def build(self, window: Sequence[float] | None = None) -> Study:
+        time = self._columns[self._time_name].values
+        if window is not None:
+            start, end = as_pair("window", window, "(start, end)")
+            if not (isinstance(start, Real) and isinstance(end, Real) and start < end):
+                raise DataError(f"window must be two numbers, the smaller first, not {window!r}.")
+            self.exclude((time < float(start)) | (time > float(end)), "outside the window")
+        for name in self._required:
+            self.exclude(np.isnan(self._columns[name].values), f"missing {name}")
+
+        rows = np.flatnonzero(self._kept)
+        rows = rows[np.lexsort((time[rows], self.ids.codes[rows]))]
+        codes = self.ids.codes[rows]
+        if np.any((np.diff(codes) == 0) & (np.diff(time[rows]) == 0)):
+            # Ties are ordered by their values, so that the table's own order leaves no trace.
+            values = [column.values[rows] for column in reversed(self._columns.values())]
+            rows = rows[np.lexsort((*values, codes))]
+        origin, starts = np.unique(codes, return_index=True)
+        if len(origin) < MIN_SUBJECTS:
+            raise DataError(
+                f"Too few subjects: {len(origin)} can be analysed, and at least {MIN_SUBJECTS} are needed. "
+                + (f"Left out: {describe_left_out(self._left_out)}." if self._left_out else "Check `id`.")
+            )
+        columns = {name: column.take(rows).without_unused_levels() for name, column in self._columns.items()}
+        offsets = np.append(starts, len(rows)).astype(np.int64)
+        return Study(self.ids.labels_of(origin), origin, offsets, self._time_name, columns, self._left_out)
+
+    def _record(self, reason: str, ids: list[Any], rows: int) -> None:
+        if ids or rows:
+            self._left_out.append({"reason": reason, "subjects": len(ids), "rows": rows, "ids": ids})
+
+
+def describe_left_out(left_out: list[dict[str, Any]]) -> str:
+    def amounts(entry: dict[str, Any]) -> str:
+        return ", ".join(counted(entry[f"{noun}s"], noun) for noun in ("subject", "row") if entry[f"{noun}s"])
+
+    return "; ".join(f"{entry['reason']} ({amounts(entry)})" for entry in left_out)
+
+
+def _subject_values(values: Floats, subjects: Ints, count: int) -> tuple[Floats, Ints]:
+    """One observed value for each subject, and the subjects who have more than one."""
+    known = (subjects >= 0) & ~np.isnan(values)
+    values, subjects = values[known], subjects[known]
+    chosen = np.full(count, np.nan)
+    chosen[subjects] = values
+    return chosen, np.unique(subjects[values != chosen[subjects]])

@@ -1,0 +1,1 @@
+"""One module or package per design: its models and its estimands."""

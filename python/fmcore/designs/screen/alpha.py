@@ -1,0 +1,98 @@
+"""The path from the exposure to each mediator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fmcore import _fmcore
+from fmcore.arrays import Bools, Floats, Ints
+from fmcore.data.mediators import MediatorValues
+from fmcore.designs.screen.variables import Variables
+from fmcore.runtime import Runtime
+
+# In the order of the core's status codes.
+REASONS = (
+    "",
+    "not tested: too few subjects have a value",
+    "not tested: constant",
+    "not tested: almost constant (at most 2 subjects differ from the rest)",
+    "not tested: too few values at some level of the exposure",
+    "not tested: determined by the exposure and covariates",
+)
+# Hall's correction is too weak with a sample's own skewness, which heavy tails bias towards zero, and
+# too strong with the pooled one. These multiples were set by simulation (docs/validation.md).
+OWN_SKEW_WEIGHT = 1.5
+POOLED_SKEW_WEIGHT = 0.5
+NOTABLE_SKEWNESS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class MediatorModels:
+    """Each mediator's regression on an orthonormal `design`, in the form that the core reads."""
+
+    values: Floats
+    rows: Ints
+    design: Floats
+    coefficients: Floats
+
+    def observed(self, mediators: Ints) -> Floats:
+        """Subjects by mediators, NaN in the gaps."""
+        return self.values[np.ix_(self.rows, mediators)]
+
+    def residuals(self, mediators: Ints) -> Floats:
+        """Subjects by mediators, zero in the gaps."""
+        return _fmcore.mediator_residuals(self, mediators)
+
+
+@dataclass(frozen=True, eq=False)
+class AlphaTests:
+    """One entry per mediator, and for estimates one column per exposure contrast."""
+
+    models: MediatorModels
+    status: Ints
+    observed: Ints
+    estimates: Floats
+    standard_errors: Floats
+    p_values: Floats
+    skewed: Bools
+
+    @classmethod
+    def run(
+        cls, variables: Variables, mediators: MediatorValues, robust: bool, runtime: Runtime
+    ) -> "AlphaTests":
+        """`robust` gives HC2 with Satterthwaite degrees of freedom; otherwise the paper's z test."""
+        design, triangle = np.linalg.qr(variables.mediator_design)
+        steps = variables.exposure.steps
+        tested = len(steps)
+        with runtime.stage("Exposure to mediators", len(mediators.names)):
+            fits = _fmcore.fit_alpha(mediators.values, mediators.rows, design, tested, robust, runtime)
+        to_contrasts = steps[:, None] * np.linalg.inv(triangle[-tested:, -tested:])
+        variances = np.einsum("ij,kjl,il->ki", to_contrasts, fits["covariance"], to_contrasts)
+        return cls(
+            MediatorModels(mediators.values, mediators.rows, design, fits["coefficients"]),
+            fits["status"],
+            fits["observed"],
+            np.einsum("kj,ij->ki", fits["coefficients"][:, -tested:], to_contrasts),
+            np.sqrt(variances),
+            _robust_p_values(fits, tested) if robust else special.chdtrc(tested, fits["wald"]),
+            _is_skewed(fits) & (np.abs(fits["residual_skewness"]) > NOTABLE_SKEWNESS),
+        )
+
+
+def _is_skewed(fits: dict[str, Any]) -> Bools:
+    """Beyond three standard errors of a normal sample's skewness."""
+    return np.abs(fits["residual_skewness"]) * np.sqrt(fits["observed"] / 6) > 3
+
+
+def _robust_p_values(fits: dict[str, Any], tested: int) -> Floats:
+    """Skew makes a studentised estimate too extreme on one side. For a skewed mediator, take the least
+    significant of the plain statistic and its two versions under Hall's (1992) transformation."""
+    t = np.sqrt(fits["wald"])
+    wald, skewed = fits["wald"], _is_skewed(fits)
+    for skew in (OWN_SKEW_WEIGHT * fits["own_skewness"], POOLED_SKEW_WEIGHT * fits["pooled_skewness"]):
+        corrected = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+        wald = np.where(skewed, np.minimum(wald, np.maximum(corrected, 0) ** 2), wald)
+    df = fits["df"] - tested + 1
+    return special.fdtrc(tested, df, wald * df / (fits["df"] * tested))

@@ -1,0 +1,222 @@
+"""The public call, which reads as the steps of a screen."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from fmcore.data.mediators import TRANSFORMS, MediatorTable
+from fmcore.data.study import COVARIATE, EXPOSURE, REPEATED_OUTCOME, StudyBuilder
+from fmcore.data.tables import Table
+from fmcore.designs.screen.beta import MAX_PERMUTATIONS, TestName
+from fmcore.designs.screen.candidates import MediatorSet
+from fmcore.designs.screen.covariance import CorrelationName, WorkingCovariance
+from fmcore.designs.screen.joint import JointFit
+from fmcore.designs.screen.outcome_model import MAX_KNOTS, OutcomeModel, choose_basis
+from fmcore.designs.screen.result import ScreenResult
+from fmcore.designs.screen.table import screen_mediators
+from fmcore.designs.screen.variables import Variables
+from fmcore.errors import DataError, ResamplingWarning, counted
+from fmcore.inference.joint_significance import FDR_METHODS, FdrMethod
+from fmcore.options import (
+    Names,
+    RandomState,
+    Seed,
+    as_names,
+    check_bootstrap,
+    check_choice,
+    check_count,
+    check_fraction,
+)
+from fmcore.results.estimates import Estimates, default_grid
+from fmcore.results.notes import follow_up_notes, replicate_notes
+from fmcore.results.result import Question
+from fmcore.runtime import Progress, Runtime
+
+
+def screen(
+    data: Table,
+    mediators: Table,
+    *,
+    id: Names,
+    time: str,
+    exposure: str,
+    outcome: str,
+    covariates: Names | None = None,
+    subjects: Table = None,
+    window: Sequence[float] | None = None,
+    contrast: Sequence[Any] | None = None,
+    transform: Literal["log", "rank"] | None = None,
+    fdr: float = 0.05,
+    fdr_method: FdrMethod = "mixture",
+    test: TestName = "score",
+    correlation: CorrelationName = "auto",
+    knots: int | Literal["auto"] = "auto",
+    n_permutations: int | Literal["auto"] = "auto",
+    level: float = 0.95,
+    n_boot: int = 999,
+    rng: RandomState = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+) -> ScreenResult:
+    """Find which of many baseline mediators carry an exposure's effect on a repeated outcome.
+
+    Each mediator is tested for both paths: α, from the exposure to the mediator, and the curve β(t),
+    from the mediator to the outcome. Those selected at the false discovery rate `fdr` are then fitted
+    together, which gives the effect curves and tells mediators from their correlated bystanders.
+
+    Parameters
+    ----------
+    data
+        One row per subject and time: a pandas, polars or Arrow frame, or a file path.
+    mediators
+        A table with one row per subject and the id as a column or the index, its path, or a list of
+        columns of `data`. Missing values are allowed.
+    id, time, exposure, outcome
+        Column names. `id` may be a list. The exposure is one number or level per subject. A 0/1
+        outcome is analysed on the risk-difference scale.
+    covariates
+        Confounders, fixed or time-varying. Text, category and boolean columns are reference-coded.
+    subjects
+        A table with one row per subject, for columns that `data` lacks.
+    window
+        (start, end) of the times to analyse, both included.
+    contrast
+        (reference, value) of the exposure. By default one unit, or each level against the first.
+    transform
+        Applied to every mediator: "log", or "rank" for normal scores.
+    fdr, fdr_method
+        The false discovery rate of both tiers, and the first tier's method: see `joint_significance`.
+    test
+        "score" is studentised, and holds its level under unequal spread and dropout. "f" is the pair
+        of tests of Ren et al., which does not.
+    correlation
+        The working correlation of a subject's visits. It affects power, not validity.
+    knots
+        Interior knots of the cubic splines. "auto" chooses from 1 to 8 by cross-validation.
+    n_permutations
+        "auto" permutes each mediator only for as long as that could change the selection.
+    level, n_boot
+        The level of intervals and bands, and the subject-bootstrap replicates behind them (0 for none).
+    rng
+        A seed or NumPy generator. One seed gives one result, whatever the row order or threads.
+    n_jobs, progress
+        Threads (default all), and whether to show a progress bar.
+
+    Raises
+    ------
+    DataError
+        For input that cannot be analysed, with the cause and the way out.
+
+    Examples
+    --------
+    >>> import fmcore as fm
+    >>> study = fm.simulate.screen(n_subjects=500, rng=1)
+    >>> fit = fm.screen(study.data, study.mediators, id="id", time="time", exposure="x", outcome="y",
+    ...                 covariates=["z1", "z2"], rng=0)
+    >>> sorted(fit.selected_joint)
+    ['m1', 'm2', 'm3', 'm4']
+    """
+    check_choice("transform", transform, TRANSFORMS)
+    check_fraction("fdr", fdr)
+    check_choice("fdr_method", fdr_method, FDR_METHODS)
+    check_choice("test", test, get_args(TestName))
+    check_choice("correlation", correlation, get_args(CorrelationName))
+    check_count("knots", knots, 0, MAX_KNOTS, ["auto"])
+    check_count("n_permutations", n_permutations, 1, MAX_PERMUTATIONS, ["auto"])
+    check_bootstrap(n_boot, level)
+    runtime, seed, covariates = Runtime(n_jobs, progress), Seed.from_rng(rng), as_names(covariates)
+
+    builder = StudyBuilder(data, id, time, subjects)
+    builder.add(outcome, REPEATED_OUTCOME)
+    builder.add(exposure, EXPOSURE)
+    for name in covariates:
+        builder.add(name, COVARIATE)
+    wide = MediatorTable.join(mediators, builder)
+    study = builder.build(window)
+    variables = Variables.of(study, exposure, outcome, covariates, contrast)
+    values = wide.take(study.origin, transform)
+
+    plain = choose_basis(variables, knots, seed.key, runtime)
+    residuals = plain.residuals()
+    if np.mean(residuals**2) < 1e-14:
+        raise DataError(
+            f"The outcome {outcome!r} is determined by time, the exposure and the covariates, so there is "
+            "nothing left to mediate. Check that no covariate is a copy of it."
+        )
+    covariance = WorkingCovariance.estimate(study, residuals, correlation, weigh_subjects_equally=test == "f")
+    null = OutcomeModel(variables, plain.basis, covariance)
+
+    found = screen_mediators(
+        null,
+        values,
+        test=test,
+        n_permutations=n_permutations,
+        fdr=fdr,
+        fdr_method=fdr_method,
+        seed=seed.key,
+        runtime=runtime,
+    )
+    names = values.names[found.selected].tolist()
+    chosen = MediatorSet.of(found.models, found.selected, len(variables.exposure.labels))
+    joint = JointFit.run(null, chosen, n_boot, seed.key, runtime)
+
+    scale = "difference" if variables.outcome.is_binary else "link"
+    failed = n_boot + 1 - len(joint.direct)
+    notes = follow_up_notes(study, variables.exposure) + replicate_notes(n_boot, failed, level)
+    notes += _joint_fit_notes(joint, len(names))
+    if found.hidden_by_resolution:
+        notes.append(
+            f"{counted(found.hidden_by_resolution, 'more mediator')} might be selected with more permutations, "
+            'as none reached the observed statistic. Use n_permutations="auto" or a larger number.'
+        )
+        warnings.warn(notes[-1], ResamplingWarning, stacklevel=2)
+    return ScreenResult(
+        _question=Question(time, variables.exposure.description, variables.outcome.description, covariates),
+        _estimates=Estimates.of(
+            *joint.estimands(names, scale), default_grid(study.time), level, link_scale=scale
+        ),
+        _sample=study.sample()
+        | {
+            "mediators": len(found.table),
+            "mediators_not_tested": int(found.table["p_beta"].isna().sum()),
+            "mediator_values_missing": int((study.n_subjects - found.table["n"]).sum()),
+            "mediator_values_filled": int(chosen.gaps.sum()),
+        },
+        _diagnostics={
+            "test": test,
+            "transform": transform,
+            "fdr": fdr,
+            "fdr_method": fdr_method,
+            "correlation": covariance.correlation.name,
+            "correlation_parameters": covariance.correlation.parameters,
+            "knots": len(null.basis.interior_knots),
+            "knot_positions": null.basis.interior_knots.tolist(),
+            "spline_degree": null.basis.degree,
+            "time_varying_covariates": list(dict.fromkeys(variables.time_varying.names)),
+            "max_permutations": int(found.table["permutations"].max()),
+            "mediator_curves_fitted": joint.fitted_curves,
+            "n_boot": n_boot,
+            "failed_replicates": failed,
+            "seed": seed.value,
+            "notes": notes,
+        },
+        _table=found.table,
+        _selected=tuple(names),
+    )
+
+
+def _joint_fit_notes(joint: JointFit, selected: int) -> list[str]:
+    notes = []
+    if joint.fitted_curves < selected:
+        notes.append(
+            f"The {selected:,} selected mediators are too many, or too alike, for a curve each, so they share "
+            f"{joint.fitted_curves}. Rely on the summed indirect effect rather than on its parts."
+        )
+    if joint.undetermined:
+        notes.append(
+            "A selected mediator does not vary among the subjects seen in some stretch of time. Its effect "
+            "there cannot be estimated and is taken as zero; narrow `window` to avoid this."
+        )
+    return notes

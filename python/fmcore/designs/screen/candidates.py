@@ -1,0 +1,103 @@
+"""A set of mediators analysed together: gaps filled, and its leading members picked out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fmcore.arrays import Bools, Floats, Ints
+from fmcore.designs.screen.alpha import MediatorModels
+from fmcore.designs.screen.beta import smooth_axes
+from fmcore.designs.screen.outcome_model import OutcomeModel
+
+MAX_JOINT_COEFFICIENTS = 1500
+SUBJECTS_PER_MEDIATOR = 3
+ROWS_PER_COEFFICIENT = 3
+FILL_PREDICTORS = 20
+FILL_PASSES = 4
+NEGLIGIBLE = 1e-8
+"""The share of a mediator's variance below which it only repeats others."""
+
+
+@dataclass(frozen=True, eq=False)
+class MediatorSet:
+    """Subjects by mediators, each in units of its residual standard deviation, `scales`."""
+
+    values: Floats
+    """Centred, with conditional means in the gaps."""
+    residuals: Floats
+    """Of `values`, given the exposure and covariates."""
+    exposure_effects: Floats
+    """Mediators by exposure columns, in the coordinates of the orthonormal design."""
+    scales: Floats
+    gaps: Bools
+
+    @classmethod
+    def of(cls, models: MediatorModels, mediators: Ints, contrasts: int) -> "MediatorSet":
+        residuals, gaps = models.residuals(mediators), np.isnan(models.observed(mediators))
+        scales = np.sqrt(np.sum(residuals**2, axis=0) / np.sum(~gaps, axis=0))
+        coefficients = models.coefficients[mediators] / scales[:, None]
+        residuals = _fill_gaps(residuals / scales, gaps)
+        values = models.design[:, 1:] @ coefficients[:, 1:].T + residuals
+        residuals -= models.design @ (models.design.T @ residuals)
+        return cls(values, residuals, coefficients[:, -contrasts:], scales, gaps)
+
+    def leaders(self, null: OutcomeModel, limit: int, *, significant_only: bool) -> Ints:
+        """Forward selection: each step takes the mediator that best predicts what is left of the scores."""
+        scores = smooth_axes(null.scores(null.residuals()))
+        left = self.residuals.copy()
+        subjects, count = left.shape
+        sizes = np.sum(left**2, axis=0)
+        # The statistic is near a weighted chi-square, matched here by its first two moments.
+        weights = np.sum(scores**2, axis=0)
+        df = weights.sum() ** 2 / np.sum(weights**2)
+        needed = special.chdtri(df, 0.2 / count) / df if significant_only else -1.0
+        chosen: list[int] = []
+        while len(chosen) < limit:
+            squares = left**2
+            fresh = np.flatnonzero(squares.sum(axis=0) > NEGLIGIBLE * sizes)
+            if len(fresh) == 0:
+                break
+            strength = np.sum((scores.T @ left) ** 2, axis=0)[fresh] / squares.sum(axis=0)[fresh]
+            best = int(fresh[np.argmax(strength)])
+            if strength.max() * (subjects - null.variables.curve_count - len(chosen)) < needed * np.sum(
+                scores**2
+            ):
+                break
+            chosen.append(best)
+            axis = left[:, best] / np.sqrt(squares[:, best].sum())
+            left -= np.outer(axis, axis @ left)
+            scores -= np.outer(axis, axis @ scores)
+        return np.array(chosen, dtype=np.int64)
+
+
+def capacity(null: OutcomeModel) -> int:
+    """How many mediator curves one model can hold, and still be refitted on bootstrap samples."""
+    study, size, taken = null.variables.study, null.basis.size, null.variables.curve_count
+    by_subjects = (study.n_subjects - taken) / SUBJECTS_PER_MEDIATOR
+    by_rows = (len(study.time) / size - taken) / ROWS_PER_COEFFICIENT
+    return max(1, int(min(by_subjects, by_rows, MAX_JOINT_COEFFICIENTS / size)))
+
+
+def _fill_gaps(residuals: Floats, gaps: Bools) -> Floats:
+    """Regresses each mediator on those most correlated with it, a few times over, as the fills improve."""
+    subjects, count = residuals.shape
+    filled = residuals.copy()
+    partners = {}
+    for mediator in np.flatnonzero(gaps.any(axis=0)):
+        seen = np.count_nonzero(~gaps[:, mediator])
+        closeness = np.abs(residuals[:, mediator] @ residuals) / np.sqrt(seen * np.sum(~gaps, axis=0))
+        closeness[mediator] = 0
+        nearest = np.argsort(-closeness, kind="stable")[: min(FILL_PREDICTORS, seen // 10)]
+        # Chance correlations would only add noise.
+        partners[mediator] = nearest[closeness[nearest] > -special.ndtri(0.25 / count) / np.sqrt(subjects)]
+    for _ in range(FILL_PASSES):
+        previous = filled.copy()
+        for mediator, others in partners.items():
+            missing = gaps[:, mediator]
+            known = previous[np.ix_(~missing, others)]
+            slopes = np.linalg.solve(
+                known.T @ known + np.eye(len(others)), known.T @ residuals[~missing, mediator]
+            )
+            filled[missing, mediator] = previous[np.ix_(missing, others)] @ slopes
+    return filled

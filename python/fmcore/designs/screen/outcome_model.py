@@ -1,0 +1,122 @@
+"""The varying-coefficient outcome model, and the choice of its basis."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from fmcore import _fmcore
+from fmcore.arrays import Bools, Floats
+from fmcore.designs.screen.covariance import WorkingCovariance
+from fmcore.designs.screen.variables import Variables
+from fmcore.errors import DataError
+from fmcore.runtime import Runtime
+from fmcore.splines import CUBIC, SplineBasis
+
+AUTO_KNOTS = range(1, 9)
+MAX_KNOTS = 30
+MAX_COEFFICIENTS = 3000
+ROWS_PER_COEFFICIENT = 2
+FOLDS = 10
+
+
+class OutcomeModel:
+    """y(t) = μ(t) + θ(t)'z + η(t)'x + β(t)'m, by weighted least squares.
+
+    The coefficients come in runs of one curve each, in that order, after those of time-varying covariates.
+    """
+
+    def __init__(
+        self,
+        variables: Variables,
+        basis: SplineBasis,
+        covariance: WorkingCovariance,
+        mediators: Floats | None = None,
+    ) -> None:
+        self.variables, self.basis, self.covariance = variables, basis, covariance
+        study = variables.study
+        functions = basis(study.time)
+        varying = (variables.time_varying.matrix[:, :, None] * functions[:, None, :]).reshape(
+            len(functions), -1
+        )
+        white = covariance.whiten(np.column_stack([functions, varying, variables.response]))
+        self._functions, self._varying, self._response = (
+            white[:, : basis.size],
+            white[:, basis.size : -1],
+            white[:, -1],
+        )
+        self._columns = variables.outcome_design
+        if mediators is not None:
+            self._columns = np.hstack([self._columns, mediators])
+        self.core = _fmcore.LinearModel(
+            study.offsets, self._functions, self._columns, self._varying, white[:, -1:]
+        )
+
+    def with_mediators(self, mediators: Floats) -> "OutcomeModel":
+        return OutcomeModel(self.variables, self.basis, self.covariance, mediators)
+
+    @cached_property
+    def fit(self) -> tuple[Floats, Bools]:
+        """The coefficients, and which of them the data cannot determine."""
+        coefficients, aliased = self.core.fit()
+        return coefficients[:, 0], aliased
+
+    def residuals(self, coefficients: Floats | None = None) -> Floats:
+        """Whitened, at the fitted coefficients unless others are given."""
+        coefficients = self.fit[0] if coefficients is None else coefficients
+        split = self._varying.shape[1]
+        own_curves = self._columns @ coefficients[split:].reshape(-1, self.basis.size)
+        fitted = np.einsum("ij,ij->i", self._functions, own_curves[self.variables.study.subject_of_row])
+        return self._response - fitted - self._varying @ coefficients[:split]
+
+    def scores(self, residuals: Floats) -> Floats:
+        """u_i = Ψ_i'r_i: subjects by basis functions."""
+        return self.variables.study.sum_by_subject(self._functions * residuals[:, None])
+
+
+def choose_basis(
+    variables: Variables, knots: int | Literal["auto"], seed: int, runtime: Runtime
+) -> OutcomeModel:
+    """The ordinary least-squares model without mediators, on the basis that all mediators will share."""
+    study = variables.study
+    independence = WorkingCovariance.independent(study)
+    distinct_times = len(np.unique(study.time))
+
+    def attempt(size: int) -> OutcomeModel | str:
+        """The model, or what stands in its way."""
+        coefficients = size * variables.curve_count
+        if size > distinct_times:
+            return f"{size} distinct times are needed, and there are {distinct_times}"
+        if coefficients > min(MAX_COEFFICIENTS, len(study.time) / ROWS_PER_COEFFICIENT):
+            return (
+                f"the outcome model would have {coefficients:,} coefficients for {len(study.time):,} rows (the "
+                f"limit is one per {ROWS_PER_COEFFICIENT} rows, and {MAX_COEFFICIENTS:,} in all)"
+            )
+        model = OutcomeModel(variables, SplineBasis.at_quantiles(study.time, size), independence)
+        if model.fit[1][-size * len(variables.exposure.labels) :].any():
+            return "the effect of the exposure cannot be estimated at all times, as some level has too few visits"
+        return model
+
+    if knots != "auto":
+        model = attempt(knots + CUBIC + 1)
+        if isinstance(model, str):
+            raise DataError(f'With knots={knots}, {model}. Use fewer knots, or knots="auto".')
+        return model
+    models = [model for count in AUTO_KNOTS if not isinstance(model := attempt(count + CUBIC + 1), str)]
+    if models:
+        return min(models, key=lambda model: _prediction_error(model, seed, runtime))
+    for size in range(CUBIC + 1, 0, -1):
+        if not isinstance(model := attempt(size), str):
+            return model
+    raise DataError(f"Too few subjects or visits: even with constant effects, {model}. Drop covariates.")
+
+
+def _prediction_error(model: OutcomeModel, seed: int, runtime: Runtime) -> float:
+    study = model.variables.study
+    scheme = _fmcore.Scheme.cross_validation(seed, FOLDS)
+    [(coefficients, _)] = _fmcore.refit([model.core], scheme, runtime)
+    error = 0.0
+    for fold, fitted in enumerate(coefficients[:, :, 0]):
+        held_out = scheme.weights(fold, study.n_subjects) == 0
+        error += study.sum_by_subject(model.residuals(fitted) ** 2)[held_out].sum()
+    return error

@@ -1,0 +1,129 @@
+"""Telling mediators from their correlated bystanders."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg, special
+
+from fmcore.arrays import Bools, Floats, Ints
+from fmcore.designs.screen.alpha import MediatorModels
+from fmcore.designs.screen.beta import smooth_axes
+from fmcore.designs.screen.candidates import NEGLIGIBLE, MediatorSet, capacity
+from fmcore.designs.screen.outcome_model import OutcomeModel
+from fmcore.inference.chi_square import weighted_chi_square_tail
+from fmcore.inference.joint_significance import NULL_CUT, count_up_to, step_up
+from fmcore.runtime import Runtime
+
+SIGNAL_CORRELATION = 0.3
+RIVAL_P_VALUE = 0.01
+MAX_RIVALS = 1000
+NEIGHBOURS = 20
+
+
+def find_rivals(models: MediatorModels, candidates: Ints, p_beta: Floats) -> Ints:
+    """Unselected mediators that predict the outcome and are correlated with a candidate.
+
+    A cause of the outcome that the exposure does not move is never a candidate, yet it makes its
+    bystanders look like mediators.
+    """
+    others = np.setdiff1d(np.flatnonzero(p_beta <= RIVAL_P_VALUE), candidates)
+    others = others[np.argsort(p_beta[others], kind="stable")[:MAX_RIVALS]]
+    if len(others) == 0:
+        return others
+    closeness = np.abs(_unit(models.residuals(others)).T @ _unit(models.residuals(candidates))).max(axis=1)
+    subjects, columns = models.design.shape
+    by_chance = -special.ndtri(0.025 / (len(others) * len(candidates))) / np.sqrt(subjects - columns)
+    return np.sort(others[closeness > np.tanh(by_chance)])
+
+
+def conditional_p_values(
+    null: OutcomeModel, design: Floats, pool: MediatorSet, tested: int, runtime: Runtime
+) -> Floats:
+    """The score test of each of the first `tested` mediators of `pool`, given the others.
+
+    When the pool is too large for one model, "the others" are its leaders and the mediator's own
+    nearest neighbours.
+    """
+    subjects, count = pool.residuals.shape
+    room = capacity(null)
+    crowded = count > room
+    leaders = pool.leaders(null, max(1, 2 * room // 3) if crowded else count, significant_only=crowded)
+    outside = np.setdiff1d(np.arange(count), leaders)
+    unit = _unit(pool.residuals)
+    axes, triangle = np.linalg.qr(np.hstack([design, unit[:, leaders]]))
+    # Column j is the part of leader j that no other leader explains.
+    own_parts = _unit(linalg.solve_triangular(triangle, axes.T).T[:, design.shape[1] :])
+    closeness = np.abs(unit[:, :tested].T @ unit[:, outside])
+    neighbours = min(NEIGHBOURS, max(1, room - len(leaders)))
+
+    p_values = np.ones(tested)
+    with runtime.stage("Mediators given each other", tested):
+        for mediator, scores in enumerate(_scores_without_each(null, pool, leaders, tested)):
+            near = outside[np.argsort(-closeness[mediator], kind="stable")[: neighbours + 1]]
+            near = near[near != mediator][:neighbours]
+            block = np.column_stack([unit[:, mediator], scores, unit[:, near]])
+            own_part = own_parts[:, leaders == mediator]
+            block = block - axes @ (axes.T @ block) + own_part @ (own_part.T @ block)
+            block, adjusters = np.hsplit(block, [1 + scores.shape[1]])
+            spread, directions = np.linalg.eigh(adjusters.T @ adjusters)
+            adjusters = adjusters @ directions[:, spread > NEGLIGIBLE] / np.sqrt(spread[spread > NEGLIGIBLE])
+            block = block - adjusters @ (adjusters.T @ block)
+            if np.sum(block[:, 0] ** 2) > NEGLIGIBLE:
+                used = axes.shape[1] - own_part.shape[1] + adjusters.shape[1]
+                terms = block[:, :1] * smooth_axes(block[:, 1:])
+                weights = np.linalg.eigvalsh(terms.T @ terms) * subjects / (subjects - used)
+                p_values[mediator] = weighted_chi_square_tail(float(np.sum(terms.sum(axis=0) ** 2)), weights)
+            runtime.advance(1)
+    return p_values
+
+
+def _scores_without_each(
+    null: OutcomeModel, pool: MediatorSet, leaders: Ints, tested: int
+) -> Iterator[Floats]:
+    """For each tested mediator, the scores of the model with all the other leaders."""
+    model = null.with_mediators(pool.values[:, leaders])
+    coefficients, inverse, size = model.fit[0], model.core.inverse_gram(), null.basis.size
+    with_all = model.scores(model.residuals())
+    starts = {int(leader): len(null.fit[0]) + size * place for place, leader in enumerate(leaders)}
+    for mediator in range(tested):
+        if mediator in starts:
+            own = slice(starts[mediator], starts[mediator] + size)
+            shift = inverse[:, own] @ np.linalg.lstsq(inverse[own, own], coefficients[own])[0]
+            yield model.scores(model.residuals(coefficients - shift))
+        else:
+            yield with_all
+
+
+def joint_q_values(p_alpha: Floats, p_beta: Floats, selected: Bools, p_joint: Floats) -> Floats:
+    """For the selected mediators, counting every mediator of the screen that could have stood there.
+
+    A false discovery at λ has either no conditional β, which can be any mediator with p_alpha <= λ,
+    selected or not; or no α, which can be any whose p_beta passed the first tier.
+    """
+    p_max = np.maximum(p_alpha[selected], p_joint)
+    order = np.argsort(p_max)
+    cuts = p_max[order]
+    first_tier = np.maximum(p_alpha, p_beta)[selected].max()
+    without_alpha = np.sum((p_beta <= first_tier) & (p_alpha > NULL_CUT)) / (1 - NULL_CUT)
+    result = np.empty(len(cuts))
+    result[order] = step_up(cuts, cuts * (count_up_to(p_alpha, cuts) + without_alpha))
+    return result
+
+
+def group_into_signals(residuals: Floats, strongest_first: Ints) -> Ints:
+    """Each mediator's lead: the closest of the stronger leads that it is correlated with, or itself."""
+    unit = _unit(residuals)
+    threshold = max(SIGNAL_CORRELATION, np.tanh(3 / np.sqrt(len(unit))))
+    leads = np.full(unit.shape[1], -1)
+    closest = np.full(unit.shape[1], threshold)
+    for rank, mediator in enumerate(strongest_first):
+        if leads[mediator] < 0:
+            closeness = np.abs(unit[:, mediator] @ unit)
+            joins = closeness > closest
+            joins[strongest_first[:rank]] = False
+            leads[joins], closest[joins] = mediator, closeness[joins]
+    return leads
+
+
+def _unit(columns: Floats) -> Floats:
+    return columns / np.linalg.norm(columns, axis=0)

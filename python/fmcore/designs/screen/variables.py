@@ -1,0 +1,76 @@
+"""The outcome, exposure and covariates of a screen, coded for its two models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fmcore.arrays import Floats
+from fmcore.data.coding import Exposure, Terms, check_varies, standardise
+from fmcore.data.columns import Column
+from fmcore.data.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """Both subject-level designs start with the intercept and end with the compared exposure columns."""
+
+    study: Study
+    exposure: Exposure
+    outcome: Column
+    response: Floats
+    """The outcome, standardised by `outcome_sd`."""
+    outcome_sd: float
+    mediator_design: Floats
+    """A time-varying covariate enters by its first value: later ones cannot cause a baseline mediator."""
+    outcome_design: Floats
+    time_varying: Terms
+    """With one value per row."""
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        exposure: str,
+        outcome: str,
+        covariates: Sequence[str],
+        contrast: Sequence[Any] | None,
+    ) -> "Variables":
+        coded = Exposure.of(study.at_first_visit(exposure), contrast)
+        check_varies(study.columns[outcome], "outcome")
+        for name in covariates:
+            check_varies(study.columns[name], "covariate")
+        varying = [name for name in covariates if study.varies_within_subjects(name)]
+        fixed = Terms.of(
+            [study.at_first_visit(name) for name in covariates if name not in varying], study.n_subjects
+        )
+        by_row = Terms.of([study.columns[name] for name in varying], len(study.time))
+        at_start = Terms.of([study.at_first_visit(name) for name in varying], study.n_subjects)
+
+        baseline = fixed + coded.terms
+        (at_start + baseline).check_enough_subjects()
+        baseline.check_not_aliased()
+        if varying:
+            (Terms(baseline.matrix[study.subject_of_row], baseline.names) + by_row).check_not_aliased()
+        mediator_design = baseline.with_intercept()
+        for column in at_start.matrix.T:
+            # A first value may repeat other columns, as when nobody is on a drug at entry.
+            if np.linalg.lstsq(mediator_design, column)[1].sum() > 1e-8 * len(column):
+                mediator_design = np.insert(mediator_design, 1, column, axis=1)
+        response, spread = standardise(study.columns[outcome].values)
+        return cls(
+            study,
+            coded,
+            study.columns[outcome],
+            response,
+            float(spread),
+            mediator_design,
+            baseline.with_intercept(),
+            by_row,
+        )
+
+    @property
+    def curve_count(self) -> int:
+        """In the outcome model without mediators."""
+        return self.outcome_design.shape[1] + len(self.time_varying.names)

@@ -1,0 +1,1 @@
+"""From draws and p-values to intervals, bands and false discovery rates."""

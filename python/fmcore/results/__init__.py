@@ -1,0 +1,1 @@
+"""The result that every design returns, and its summary, plots and files."""

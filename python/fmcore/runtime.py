@@ -1,0 +1,58 @@
+"""The thread count and progress bar of one call. Rust reads `threads` and calls `advance`."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from fmcore.options import check_choice, check_count
+
+MAX_THREADS = 1024
+QUIET_SECONDS = 1.0
+
+Progress = Literal["auto"] | bool
+
+
+class Runtime:
+    def __init__(self, n_jobs: int | None = None, progress: Progress = False) -> None:
+        check_choice("progress", progress, ["auto", True, False])
+        self.threads = 0  # All that the process may use.
+        if n_jobs is not None and n_jobs != -1:
+            check_count("n_jobs", n_jobs, 1, MAX_THREADS)
+            self.threads = int(n_jobs)
+        self._show_from = float("inf")
+        if progress is True:
+            self._show_from = 0.0
+        elif progress == "auto" and _someone_is_watching():
+            self._show_from = time.monotonic() + QUIET_SECONDS
+        self._stage: tuple[str, int | None] | None = None
+        self._done = 0
+        self._bar: Any = None
+
+    @contextmanager
+    def stage(self, description: str, total: int | None) -> Iterator[None]:
+        """Work reported inside this block moves one bar."""
+        self._stage, self._done = (description, total), 0
+        try:
+            yield
+        finally:
+            if self._bar is not None:
+                self._bar.close()
+            self._stage, self._bar = None, None
+
+    def advance(self, units: int) -> None:
+        self._done += units
+        if self._bar is not None:
+            self._bar.update(units)
+        elif self._stage is not None and time.monotonic() >= self._show_from:
+            from tqdm import tqdm
+
+            description, total = self._stage
+            self._bar = tqdm(
+                desc=description, total=total, initial=self._done, unit="", unit_scale=True, leave=False
+            )
+
+
+def _someone_is_watching() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

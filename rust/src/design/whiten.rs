@@ -1,0 +1,86 @@
+//! Working correlations as a whitening step.
+
+use ndarray::{ArrayView1, ArrayViewMut2};
+
+use super::Subjects;
+use crate::error::{Result, require};
+
+/// Multiplies each subject's rows by the inverse Cholesky factor of their correlation matrix.
+///
+/// Every supported structure is a Markov process plus white noise: rows `j < l` have correlation
+/// `(1 - nugget) * decay[j + 1] * ... * decay[l]`. The Kalman filter's standardised innovations are
+/// then the whitened rows, at a cost linear in the number of visits.
+pub struct Whitener {
+    steps: Vec<Step>,
+}
+
+struct Step {
+    decay: f64,
+    gain: f64,
+    innovation_sd: f64,
+}
+
+impl Whitener {
+    /// `decay` of a subject's first row is ignored.
+    pub fn new(subjects: &Subjects, decay: ArrayView1<f64>, nugget: f64) -> Result<Self> {
+        require(decay.len() == subjects.row_count(), "one decay is needed per row")?;
+        let mut steps = Vec::with_capacity(decay.len());
+        for rows in subjects.iter() {
+            let mut state_variance = 0.0;
+            for row in rows.clone() {
+                let decay = if row == rows.start { 0.0 } else { decay[row] };
+                state_variance = decay * decay * state_variance + (1.0 - decay * decay) * (1.0 - nugget);
+                let innovation_variance = state_variance + nugget;
+                require(innovation_variance > 0.0, "the working correlation is not positive definite")?;
+                let gain = state_variance / innovation_variance;
+                state_variance *= 1.0 - gain;
+                steps.push(Step { decay, gain, innovation_sd: innovation_variance.sqrt() });
+            }
+        }
+        Ok(Self { steps })
+    }
+
+    /// Of the correlation matrix of all rows.
+    pub fn log_determinant(&self) -> f64 {
+        // Short products cannot underflow, and save most of the logarithms.
+        let log_product = |steps: &[Step]| steps.iter().map(|step| step.innovation_sd).product::<f64>().ln();
+        2.0 * self.steps.chunks(16).map(log_product).sum::<f64>()
+    }
+
+    pub fn apply(&self, mut columns: ArrayViewMut2<f64>) -> Result<()> {
+        require(columns.nrows() == self.steps.len(), "the columns must have one entry per row")?;
+        let mut states = vec![0.0; columns.ncols()];
+        for (step, row) in self.steps.iter().zip(columns.rows_mut()) {
+            for (state, value) in states.iter_mut().zip(row) {
+                let innovation = *value - step.decay * *state;
+                *state = step.decay * *state + step.gain * innovation;
+                *value = innovation / step.innovation_sd;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ndarray::{Array2, array};
+
+    #[test]
+    fn whitening_both_sides_of_the_correlation_gives_the_identity() {
+        let subjects = Subjects::new(vec![0, 3, 4]).unwrap();
+        let whitener = Whitener::new(&subjects, array![9.0, 1.0, 0.5, 9.0].view(), 0.2).unwrap();
+        let mut matrix =
+            array![[1.0, 0.8, 0.4, 0.0], [0.8, 1.0, 0.4, 0.0], [0.4, 0.4, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
+        whitener.apply(matrix.view_mut()).unwrap();
+        whitener.apply(matrix.view_mut().reversed_axes()).unwrap();
+        assert!((matrix - Array2::<f64>::eye(4)).iter().all(|error| error.abs() < 1e-12));
+        assert!((whitener.log_determinant() - 0.296_f64.ln()).abs() < 1e-12);
+    }
+
+    #[test]
+    fn tied_rows_without_a_nugget_are_refused() {
+        let subjects = Subjects::new(vec![0, 2]).unwrap();
+        assert!(Whitener::new(&subjects, array![0.0, 1.0].view(), 0.0).is_err());
+    }
+}

@@ -1,0 +1,125 @@
+//! Bindings for whitening, least squares and resampling.
+
+use ndarray::{Array2, Array3};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use super::Runtime;
+use crate::design::{Subjects, VaryingDesign, Whitener};
+use crate::error::{Result, require};
+use crate::fit::LeastSquares;
+use crate::resample;
+
+pub(super) fn indices(array: &PyReadonlyArray1<i64>) -> Result<Vec<usize>> {
+    require(array.as_array().iter().all(|&index| index >= 0), "indices must not be negative")?;
+    Ok(array.as_array().iter().map(|&index| index as usize).collect())
+}
+
+#[pyfunction]
+pub fn whiten<'py>(
+    py: Python<'py>,
+    offsets: PyReadonlyArray1<i64>,
+    decay: PyReadonlyArray1<f64>,
+    nugget: f64,
+    columns: PyReadonlyArray2<f64>,
+) -> PyResult<(Bound<'py, PyArray2<f64>>, f64)> {
+    let subjects = Subjects::new(indices(&offsets)?)?;
+    let (decay, mut columns) = (decay.as_array(), columns.as_array().to_owned());
+    let log_determinant = py.detach(|| -> Result<f64> {
+        let whitener = Whitener::new(&subjects, decay, nugget)?;
+        whitener.apply(columns.view_mut())?;
+        Ok(whitener.log_determinant())
+    })?;
+    Ok((columns.into_pyarray(py), log_determinant))
+}
+
+#[pyclass(frozen, module = "fmcore._fmcore")]
+pub struct LinearModel(pub VaryingDesign);
+
+impl LinearModel {
+    fn solve(&self) -> LeastSquares {
+        LeastSquares::solve(self.0.normal_equations(&vec![1.0; self.0.subject_count()]))
+    }
+}
+
+#[pymethods]
+impl LinearModel {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        offsets: PyReadonlyArray1<i64>,
+        basis: PyReadonlyArray2<f64>,
+        subject_columns: PyReadonlyArray2<f64>,
+        row_columns: PyReadonlyArray2<f64>,
+        responses: PyReadonlyArray2<f64>,
+    ) -> PyResult<Self> {
+        let subjects = Subjects::new(indices(&offsets)?)?;
+        let (basis, subject_columns) = (basis.as_array(), subject_columns.as_array());
+        let (row_columns, responses) = (row_columns.as_array(), responses.as_array());
+        Ok(Self(py.detach(|| VaryingDesign::new(subjects, basis, subject_columns, row_columns, responses))?))
+    }
+
+    fn fit<'py>(&self, py: Python<'py>) -> (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<bool>>) {
+        let fit = py.detach(|| self.solve());
+        let aliased = fit.aliased().into_pyarray(py);
+        (fit.coefficients.into_pyarray(py), aliased)
+    }
+
+    fn inverse_gram<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        py.detach(|| self.solve().factor.inverse()).into_pyarray(py)
+    }
+}
+
+#[pyclass(frozen, module = "fmcore._fmcore")]
+pub struct Scheme(pub resample::Scheme);
+
+#[pymethods]
+impl Scheme {
+    #[staticmethod]
+    fn bootstrap(seed: u64, replicates: usize) -> Self {
+        Self(resample::Scheme::Bootstrap { seed, replicates })
+    }
+
+    #[staticmethod]
+    fn cross_validation(seed: u64, folds: usize) -> Self {
+        Self(resample::Scheme::CrossValidation { seed, folds })
+    }
+
+    fn weights<'py>(&self, py: Python<'py>, replicate: usize, subjects: usize) -> Bound<'py, PyArray1<f64>> {
+        self.0.weights(replicate, subjects).into_pyarray(py)
+    }
+}
+
+type Draws<'py> = (Bound<'py, PyArray3<f64>>, Bound<'py, PyArray2<bool>>);
+
+#[pyfunction]
+pub fn refit<'py>(
+    py: Python<'py>,
+    models: Vec<PyRef<LinearModel>>,
+    scheme: &Scheme,
+    runtime: Runtime,
+) -> PyResult<Vec<Draws<'py>>> {
+    let designs: Vec<&VaryingDesign> = models.iter().map(|model| &model.0).collect();
+    let subjects = designs.first().map_or(0, |design| design.subject_count());
+    require(
+        designs.iter().all(|design| design.subject_count() == subjects),
+        "the models must share their subjects",
+    )?;
+    let fits = runtime.run(py, |job| {
+        scheme.0.map(subjects, job, |weights| {
+            let solve = |design: &&VaryingDesign| {
+                let fit = LeastSquares::solve(design.normal_equations(weights));
+                (fit.aliased(), fit.coefficients)
+            };
+            designs.iter().map(solve).collect::<Vec<_>>()
+        })
+    })?;
+    let draws = designs.iter().enumerate().map(|(model, design)| {
+        let shape = (fits.len(), design.coefficient_count(), design.response_count());
+        let coefficients =
+            Array3::from_shape_fn(shape, |(draw, row, response)| fits[draw][model].1[[row, response]]);
+        let aliased = Array2::from_shape_fn((shape.0, shape.1), |(draw, row)| fits[draw][model].0[row]);
+        (coefficients.into_pyarray(py), aliased.into_pyarray(py))
+    });
+    Ok(draws.collect())
+}

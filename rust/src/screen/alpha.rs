@@ -1,0 +1,271 @@
+//! Each mediator's regression on the exposure and covariates, with what the test of α needs.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use rayon::prelude::*;
+
+use super::MediatorMatrix;
+use crate::error::{Result, require};
+use crate::linalg::{Cholesky, add_scaled, dot, lower_triangle, product, vectorised};
+use crate::runtime::Job;
+
+const MIN_RESIDUAL_DF: usize = 5;
+/// With fewer subjects away from the usual value, a studentised statistic says nothing.
+const MIN_UNUSUAL_VALUES: usize = 3;
+const BLOCK: usize = 64;
+
+/// Whether a mediator can be tested. The Python layer words the reasons in this order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Testable,
+    TooFewValues,
+    Constant,
+    AlmostConstant,
+    NoExposureContrast,
+    Determined,
+}
+
+pub struct AlphaFit {
+    pub observed: usize,
+    /// Of the design's columns.
+    pub coefficients: Array1<f64>,
+    /// Of the tested coefficients.
+    pub covariance: Array2<f64>,
+    pub wald: f64,
+    /// Satterthwaite's, or its Hotelling form for several contrasts.
+    pub df: f64,
+    pub residual_skewness: f64,
+    /// Of the most significant contrast: estimated from each subject's own residual, and under the
+    /// assumption that all subjects share one error distribution.
+    pub contrast_skewness: [f64; 2],
+}
+
+/// Regresses every mediator on an orthonormal `design` (subjects by columns) and tests its last
+/// `tested` columns, with the HC2 covariance if `robust`. Gaps are left out mediator by mediator.
+pub fn fit_alpha(
+    matrix: MediatorMatrix,
+    design: ArrayView2<f64>,
+    tested: usize,
+    robust: bool,
+    job: &Job,
+) -> Result<Vec<std::result::Result<AlphaFit, (Status, usize)>>> {
+    require(design.nrows() == matrix.subject_count(), "the design must have one row per subject")?;
+    require((1..=design.ncols()).contains(&tested), "the tested columns must be part of the design")?;
+    let design = design.t().as_standard_layout().into_owned();
+    let complete = Projection::new(&design, &vec![0.0; design.ncols()], tested);
+
+    let fit_one = |mediator: usize| {
+        let mut values = vec![0.0; design.ncols()];
+        matrix.read(mediator, &mut values);
+        let observed = values.iter().filter(|value| !value.is_nan()).count();
+        let fit = check_spread(&values, observed, design.nrows()).and_then(|range| {
+            let own = (observed < values.len()).then(|| Projection::new(&design, &values, tested));
+            let projection = own.as_ref().unwrap_or(&complete).as_ref().ok_or(Status::NoExposureContrast)?;
+            vectorised(
+                #[inline(always)]
+                || projection.fit(values, range, robust),
+            )
+        });
+        job.advance(1).map(|()| fit.map_err(|status| (status, observed)))
+    };
+    (0..matrix.count()).into_par_iter().with_min_len(BLOCK).with_max_len(4 * BLOCK).map(fit_one).collect()
+}
+
+/// The range of a mediator that varies enough to be tested.
+fn check_spread(values: &[f64], observed: usize, columns: usize) -> std::result::Result<f64, Status> {
+    if observed < columns + MIN_RESIDUAL_DF {
+        return Err(Status::TooFewValues);
+    }
+    let present = || values.iter().copied().filter(|value| !value.is_nan());
+    let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+    for &value in values {
+        low = if value < low { value } else { low };
+        high = if value > high { value } else { high };
+    }
+    if high - low <= 1e-12 * low.abs().max(high.abs()) {
+        return Err(Status::Constant);
+    }
+    // A value that nearly everyone shares must be among the first few.
+    let is_usual =
+        |usual: f64| present().filter(|&value| value != usual).nth(MIN_UNUSUAL_VALUES - 1).is_none();
+    if present().take(MIN_UNUSUAL_VALUES).any(is_usual) {
+        return Err(Status::AlmostConstant);
+    }
+    Ok(high - low)
+}
+
+/// Least squares on the subjects who have a value.
+struct Projection {
+    /// Orthonormal rows, zero at the other subjects. The last `tested` are the contrasts.
+    basis: Array2<f64>,
+    factor: Cholesky,
+    /// `1 / sqrt(1 - leverage)`, the HC2 adjustment.
+    inflation: Vec<f64>,
+    observed: usize,
+    residual_df: usize,
+    tested: usize,
+    df: f64,
+}
+
+impl Projection {
+    /// `None` when a contrast, or its variance, cannot be estimated from these subjects.
+    fn new(design: &Array2<f64>, values: &[f64], tested: usize) -> Option<Self> {
+        let columns = design.nrows();
+        let mut basis = design.clone();
+        let mut observed = values.len();
+        for subject in (0..values.len()).filter(|&subject| values[subject].is_nan()) {
+            basis.column_mut(subject).fill(0.0);
+            observed -= 1;
+        }
+        let factor = Cholesky::relative_to(product(basis.view(), basis.t()), &vec![1.0; columns]);
+        if (columns - tested..columns).any(|column| factor.is_aliased(column)) {
+            return None;
+        }
+        let mut rotation = Array2::eye(columns);
+        factor.forward(rotation.view_mut());
+        let basis = product(rotation.view(), basis.view());
+
+        let mut leverage = Array1::<f64>::zeros(values.len());
+        for row in basis.rows() {
+            leverage.zip_mut_with(&row, |sum, entry| *sum += entry * entry);
+        }
+        let contrasts = basis.slice(s![columns - tested.., ..]);
+        let mut inflation = vec![0.0; values.len()];
+        for (subject, &leverage) in leverage.iter().enumerate() {
+            if leverage < 1.0 - 1e-8 {
+                inflation[subject] = (1.0 - leverage).sqrt().recip();
+            } else if contrasts.column(subject).iter().any(|weight| weight.abs() > 1e-6) {
+                return None;
+            }
+        }
+
+        // With M = I - H and w_i = a_si a_ti / (1 - h_i), entry (s, t) of the HC2 matrix has
+        // variance 2 Σ_ij w_i w_j M_ij² under equal spread (Bell and McCaffrey; Pustejovsky and Tipton).
+        let mut variance = 0.0;
+        for (first, second) in lower_triangle(tested) {
+            let weights = Array1::from_shape_fn(values.len(), |subject| {
+                contrasts[[first, subject]] * contrasts[[second, subject]] * inflation[subject].powi(2)
+            });
+            let own: f64 = weights.iter().zip(&leverage).map(|(w, h)| w * w * (1.0 - 2.0 * h)).sum();
+            let shared: f64 =
+                product((&basis * &weights).view(), basis.t()).iter().map(|entry| entry * entry).sum();
+            variance += if first == second { 2.0 } else { 4.0 } * (own + shared);
+        }
+        let df = (tested * (tested + 1)) as f64 / variance;
+        let rank = (0..columns).filter(|&column| !factor.is_aliased(column)).count();
+        let residual_df = observed.saturating_sub(rank);
+        (df > tested as f64 - 1.0).then_some(Self {
+            basis,
+            factor,
+            inflation,
+            observed,
+            residual_df,
+            tested,
+            df,
+        })
+    }
+
+    #[inline(always)]
+    fn row(&self, index: usize) -> &[f64] {
+        self.basis.row(index).to_slice().expect("rows are contiguous")
+    }
+
+    /// Works in units of `range`, so that third powers neither overflow nor vanish.
+    #[inline(always)]
+    fn fit(&self, values: Vec<f64>, range: f64, robust: bool) -> std::result::Result<AlphaFit, Status> {
+        let (columns, tested) = (self.basis.nrows(), self.tested);
+        let mut residuals = values;
+        let per_range = range.recip();
+        for value in &mut residuals {
+            *value = if value.is_nan() { 0.0 } else { *value * per_range };
+        }
+        let size = dot(&residuals, &residuals);
+        let mut effects = Array2::zeros((columns, 1));
+        for column in 0..columns {
+            effects[[column, 0]] = dot(self.row(column), &residuals);
+            add_scaled(&mut residuals, -effects[[column, 0]], self.row(column));
+        }
+        let rss = dot(&residuals, &residuals);
+        if rss <= 1e-18 + 1e-27 * size {
+            return Err(Status::Determined);
+        }
+        let squares: Vec<f64> = residuals.iter().map(|residual| residual * residual).collect();
+        let residual_skewness = dot(&squares, &residuals) * (self.observed as f64).sqrt() / rss.powf(1.5);
+
+        let contrast = |index: usize| self.row(columns - tested + index);
+        let mut covariance = Array2::eye(tested) * (rss / self.residual_df as f64);
+        for (residual, inflation) in residuals.iter_mut().zip(&self.inflation) {
+            *residual *= inflation;
+        }
+        let influence =
+            |weights: &[f64]| -> Vec<f64> { weights.iter().zip(&residuals).map(|(a, e)| a * e).collect() };
+        if robust {
+            let influences: Vec<_> = (0..tested).map(|index| influence(contrast(index))).collect();
+            // A trace of the classical covariance keeps groups without any spread invertible.
+            covariance *= 1e-9;
+            for ((first, second), entry) in covariance.indexed_iter_mut() {
+                *entry += dot(&influences[first], &influences[second]);
+            }
+        }
+
+        let estimates = effects.slice(s![columns - tested.., ..]).to_owned();
+        let mut direction = estimates.clone();
+        Cholesky::new(covariance.clone()).solve(direction.view_mut());
+        let mut weights = vec![0.0; residuals.len()];
+        for index in 0..tested {
+            add_scaled(&mut weights, direction[[index, 0]], contrast(index));
+        }
+        let contrast_skewness =
+            [cubic_ratio(&influence(&weights)), residual_skewness * cubic_ratio(&weights)];
+
+        // Back from the subset's orthonormal basis to the design's columns.
+        let mut rotated = Array2::zeros((columns, tested));
+        rotated.slice_mut(s![columns - tested.., ..]).diag_mut().fill(range);
+        self.factor.backward(rotated.view_mut());
+        self.factor.backward(effects.view_mut());
+        let rotation = rotated.slice(s![columns - tested.., ..]);
+        Ok(AlphaFit {
+            observed: self.observed,
+            coefficients: effects.remove_axis(Axis(1)) * range,
+            covariance: product(product(rotation, covariance.view()).view(), rotation.t()),
+            wald: (&estimates * &direction).sum(),
+            df: self.df,
+            residual_skewness,
+            contrast_skewness,
+        })
+    }
+}
+
+/// `Σx³ / (Σx²)^1.5`, the skewness of a sum of independent terms `x`.
+#[inline(always)]
+fn cubic_ratio(terms: &[f64]) -> f64 {
+    let squares: Vec<f64> = terms.iter().map(|term| term * term).collect();
+    dot(&squares, terms) / dot(terms, terms).powf(1.5).max(f64::MIN_POSITIVE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_groups_give_welch_t() {
+        let values = Array1::from(vec![1.0, 2.0, 3.0, 6.0, 2.0, 6.0, 10.0, 14.0]).insert_axis(Axis(1));
+        let design = Array2::from_shape_fn((8, 2), |(row, column)| {
+            (if column == 1 && row < 4 { -1.0 } else { 1.0 }) / 8_f64.sqrt()
+        });
+        let rows: Vec<_> = (0..8).collect();
+        let matrix = MediatorMatrix::new(values.view(), &rows).unwrap();
+        let fits = fit_alpha(matrix, design.view(), 1, true, &Job::default()).unwrap();
+        let fit = fits[0].as_ref().unwrap();
+        assert!((fit.wald - 25.0 / (14.0 / 12.0 + 80.0 / 12.0)).abs() < 1e-6);
+        assert!((fit.df - 6.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn flat_mediators_are_named() {
+        let check = |values: &[f64]| check_spread(values, values.len(), 2);
+        assert_eq!(check(&[1.0, 2.0, 3.0]), Err(Status::TooFewValues));
+        assert_eq!(check(&[0.0; 8]), Err(Status::Constant));
+        assert_eq!(check(&[4.0, 5.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]), Err(Status::AlmostConstant));
+        assert_eq!(check(&[4.0, 5.0, 6.0, 0.0, 0.0, 0.0, 0.0, 0.0]), Ok(6.0));
+    }
+}

@@ -1,0 +1,109 @@
+//! The mediator table, read in place so that it is never copied whole.
+
+use ndarray::{Array2, ArrayView2};
+
+use crate::error::{Result, require};
+use crate::linalg::{add_scaled, dot, vectorised};
+
+/// The caller's table (rows by mediators, any strides, NaN for a gap) seen in subject order.
+#[derive(Clone, Copy)]
+pub struct MediatorMatrix<'a> {
+    values: ArrayView2<'a, f64>,
+    subject_rows: &'a [usize],
+}
+
+impl<'a> MediatorMatrix<'a> {
+    pub fn new(values: ArrayView2<'a, f64>, subject_rows: &'a [usize]) -> Result<Self> {
+        require(
+            subject_rows.iter().all(|&row| row < values.nrows()),
+            "a subject's row is outside the table",
+        )?;
+        Ok(Self { values, subject_rows })
+    }
+
+    pub fn count(&self) -> usize {
+        self.values.ncols()
+    }
+
+    pub fn subject_count(&self) -> usize {
+        self.subject_rows.len()
+    }
+
+    pub fn read(&self, mediator: usize, target: &mut [f64]) {
+        let column = self.values.column(mediator);
+        for (value, &row) in target.iter_mut().zip(self.subject_rows) {
+            *value = column[row];
+        }
+    }
+}
+
+/// Mediators with their regressions on the exposure and covariates.
+pub struct Residuals<'a> {
+    matrix: MediatorMatrix<'a>,
+    /// Columns by subjects.
+    design: Array2<f64>,
+    /// Mediators by columns.
+    coefficients: ArrayView2<'a, f64>,
+}
+
+impl<'a> Residuals<'a> {
+    pub fn new(
+        matrix: MediatorMatrix<'a>,
+        design: ArrayView2<f64>,
+        coefficients: ArrayView2<'a, f64>,
+    ) -> Result<Self> {
+        require(design.nrows() == matrix.subject_count(), "the design must have one row per subject")?;
+        require(
+            coefficients.dim() == (matrix.count(), design.ncols()),
+            "each mediator needs its coefficients",
+        )?;
+        Ok(Self { matrix, design: design.t().as_standard_layout().into_owned(), coefficients })
+    }
+
+    pub fn matrix(&self) -> MediatorMatrix<'a> {
+        self.matrix
+    }
+
+    /// One row per mediator: its residuals, zero in the gaps.
+    pub fn residuals(&self, mediators: &[usize]) -> Array2<f64> {
+        self.combine(mediators, |value, fitted| if value.is_nan() { 0.0 } else { value - fitted })
+    }
+
+    /// One row per mediator: its values, with fitted ones in the gaps.
+    pub fn filled(&self, mediators: &[usize]) -> Array2<f64> {
+        self.combine(mediators, |value, fitted| if value.is_nan() { fitted } else { value })
+    }
+
+    fn combine(&self, mediators: &[usize], rule: impl Fn(f64, f64) -> f64) -> Array2<f64> {
+        let subjects = self.matrix.subject_count();
+        let mut block = Array2::zeros((mediators.len(), subjects));
+        let mut fitted = vec![0.0; subjects];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (&mediator, row) in mediators.iter().zip(block.rows_mut()) {
+                    fitted.fill(0.0);
+                    for (&coefficient, column) in
+                        self.coefficients.row(mediator).iter().zip(self.design.rows())
+                    {
+                        add_scaled(&mut fitted, coefficient, column.to_slice().expect("rows are contiguous"));
+                    }
+                    let values = row.into_slice().expect("rows are contiguous");
+                    self.matrix.read(mediator, values);
+                    for (value, &fitted) in values.iter_mut().zip(&fitted) {
+                        *value = rule(*value, fitted);
+                    }
+                }
+            },
+        );
+        block
+    }
+}
+
+/// Frees a mediator from its units, so that it fits single precision.
+pub(super) fn scale_to_unit_length(values: &mut [f64]) {
+    let factor = dot(values, values).sqrt().max(f64::MIN_POSITIVE).recip();
+    for value in values {
+        *value *= factor;
+    }
+}

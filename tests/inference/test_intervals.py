@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from fmcore.inference import intervals
+from fmcore.inference.chi_square import weighted_chi_square_tail
+
+
+def test_percentile_limits_are_order_statistics():
+    values = np.append(500.0, np.random.default_rng(0).permutation(999) + 1.0)[:, None]
+    summary = intervals.summarise(values, 0.95)
+    assert_allclose([summary["lower"], summary["upper"]], [[25], [975]])
+    assert_allclose(intervals.p_values(values, null=24.5), 0.05)
+
+
+def test_a_band_over_independent_times_is_sidak():
+    values = np.random.default_rng(0).normal(size=(40_000, 10))
+    assert_allclose(
+        intervals.band(values, values, 0.95)["band_upper"], stats.norm.isf((1 - 0.95**0.1) / 2), rtol=0.04
+    )
+
+
+def test_a_band_holds_its_share_of_skewed_draws():
+    values = np.exp(np.random.default_rng(0).normal(size=(2000, 20)).cumsum(axis=1) / 4)
+    band = intervals.band(values, values, 0.9)
+    inside = ((values >= band["band_lower"]) & (values <= band["band_upper"])).all(axis=1)
+    assert inside[1:].mean() == pytest.approx(0.9, abs=0.002)
+
+
+@pytest.mark.parametrize("df", [1, 3, 12])
+@pytest.mark.parametrize("p_value", [0.999, 0.6, 0.05, 1e-4, 1e-30])
+def test_saddlepoint_follows_the_chi_square_into_the_tail(df, p_value):
+    assert weighted_chi_square_tail(3 * stats.chi2.isf(p_value, df), np.full(df, 3.0)) == pytest.approx(
+        p_value, rel=0.13, abs=0
+    )
+
+
+def test_saddlepoint_with_unequal_weights_and_at_the_mean():
+    # Two exponentials, with means 2 and 1.
+    for value in (3.0, 3.00001, 20.0):
+        exact = 2 * np.exp(-value / 2) - np.exp(-value)
+        assert weighted_chi_square_tail(value, np.array([1, 1, 0.5, 0.5])) == pytest.approx(exact, rel=0.04)
