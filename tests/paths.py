@@ -20,4 +20,4 @@ def reference_case(folder, name):
     path = REFERENCE / folder / f"{name}.json"
     path = path if path.exists() else shared(f"reference/{folder}/{name}.json")
     expected = json.loads(path.read_text())
-    return pd.read_csv(path.parent / expected["data"], float_precision="round_trip"), expected
+    return pd.read_csv(path.parent / expected["data"]), expected

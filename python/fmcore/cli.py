@@ -109,7 +109,7 @@ def _analyse(design: Callable[..., Result], options: dict[str, Any]) -> Result:
     given = {name: value for name, value in options.items() if value not in (None, ())}
     labels = given.pop("categorical", ())
     if labels:
-        tables = {
+        tables: dict[str, Any] = {
             key: read_table(given[key], key, given["id"]) for key in ("data", "subjects") if key in given
         }
         for name in labels:

@@ -31,8 +31,10 @@ def test_a_band_holds_its_share_of_skewed_draws():
 @pytest.mark.parametrize("df", [1, 3, 12])
 @pytest.mark.parametrize("p_value", [0.999, 0.6, 0.05, 1e-4, 1e-30])
 def test_saddlepoint_follows_the_chi_square_into_the_tail(df, p_value):
+    # In theory the error tends to that of Stirling's formula for Γ(df / 2).
+    stirling_error = np.expm1(1 / (6 * df))
     assert weighted_chi_square_tail(3 * stats.chi2.isf(p_value, df), np.full(df, 3.0)) == pytest.approx(
-        p_value, rel=0.13, abs=0
+        p_value, rel=stirling_error + 0.01, abs=0
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fmcore import _fmcore
 from fmcore.arrays import Floats
 from fmcore.data.columns import Column
 from fmcore.errors import DataError, counted, listing
@@ -48,7 +49,7 @@ class Terms:
             )
 
     def check_not_aliased(self) -> None:
-        triangle = np.linalg.qr(self.matrix, mode="r") / np.sqrt(len(self.matrix))
+        triangle = _fmcore.qr(self.matrix)[1] / np.sqrt(len(self.matrix))
         for place in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-4)[:1]:
             weights = np.linalg.solve(triangle[:place, :place], triangle[:place, place])
             involved = [self.names[other] for other in [*np.flatnonzero(np.abs(weights) > 1e-3), place]]

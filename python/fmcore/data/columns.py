@@ -56,13 +56,13 @@ def parse_column(series: "pd.Series[Any]", name: str) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
         return _from_codes(name, series.cat.codes.to_numpy(), series.cat.categories.tolist())
     if types.infer_dtype(series) == "boolean":
-        return Column(name, series.astype("boolean").to_numpy(float, na_value=np.nan), (False, True))
+        return Column(name, parse_numbers(series, name), (False, True))
     if types.infer_dtype(series) not in ("string", "mixed", "mixed-integer"):
         return Column(name, parse_numbers(series, name))
 
     text = clean_text(series)
     codes, labels = pd.factorize(text, sort=True)
-    numeric = pd.to_numeric(labels.str.replace(",", "."), errors="coerce").notna()
+    numeric = pd.to_numeric(pd.Series(labels).str.replace(",", "."), errors="coerce").notna()
     # A word for "missing" or a stray cell is often the only reason that numbers were read as text.
     has_missing_words = text.isna().sum() > series.isna().sum()
     if (numeric.all() and has_missing_words) or (

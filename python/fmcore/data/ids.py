@@ -24,6 +24,8 @@ class Ids:
 
     table: str
     keys: list[Key]
+    plain_keys: list[Key]
+    """Whole numbers without leading zeros or a trailing ".0"."""
     labels: list[Any]
     """As the user wrote them."""
     codes: Ints
@@ -39,11 +41,13 @@ class Ids:
         written = list(zip(*(column.iloc[first_rows].tolist() for column in columns), strict=True))
         texts = [tuple(map(_as_text, parts)) for parts in written]
         label_of = {key: parts for key, parts in zip(texts, written, strict=True) if "" not in key}
-        keys = sorted(label_of, key=lambda key: [(len(part), part) for part in _without_zeros(key) + key])
+        plain = {key: _without_zeros(key) for key in label_of}
+        # Shorter first, which puts numbers in numeric order.
+        keys = sorted(plain, key=lambda key: (*map(len, plain[key]), plain[key], key))
         place_of = {key: place for place, key in enumerate(keys)}
         places = np.array([place_of.get(key, -1) for key in texts], dtype=np.int64)
         labels = [label_of[key] if len(columns) > 1 else label_of[key][0] for key in keys]
-        return cls(table, keys, labels, places[combined])
+        return cls(table, keys, [plain[key] for key in keys], labels, places[combined])
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, names: Sequence[str], table: str) -> "Ids":
@@ -67,7 +71,7 @@ class Ids:
                 f"`{other.table}` must have one row per subject, but has duplicate ids: "
                 f"{listing(other.labels_of(repeated))}. Keep or average one row for each."
             )
-        mine, theirs = [list(map(_without_zeros, ids.keys)) for ids in (self, other)]
+        mine, theirs = self.plain_keys, other.plain_keys
         if len(set(mine)) < len(mine) or len(set(theirs)) < len(theirs):
             mine, theirs = self.keys, other.keys  # Here "01" and "1" are different subjects.
         row_of = {theirs[code]: row for row, code in zip(named, other.codes[named].tolist(), strict=True)}
@@ -89,4 +93,6 @@ def _as_text(value: Any) -> str:
 
 
 def _without_zeros(key: Key) -> Key:
+    if all(part[0] != "0" and "." not in part for part in key):
+        return key
     return tuple(match[1] if (match := _WHOLE_NUMBER.fullmatch(part)) else part for part in key)

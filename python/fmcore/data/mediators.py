@@ -1,7 +1,6 @@
 """The wide table of a screen, matched to the subjects with at most one copy of its values."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from fmcore.arrays import Bools, Floats, Ints
 from fmcore.data.columns import LARGEST_VALUE, Column, check_finite, parse_numbers
 from fmcore.data.ids import Ids
 from fmcore.data.study import Role, StudyBuilder
-from fmcore.data.tables import Table, find_column, get_column, read_table
+from fmcore.data.tables import Table, find_column, is_index_level, read_table
 from fmcore.errors import DataError, counted, listing
 
 TRANSFORMS = (None, "log", "rank")
@@ -54,13 +53,12 @@ class MediatorTable:
     def take(self, subjects: Ints, transform: str | None) -> MediatorValues:
         names, rows = self.frame.columns, self.rows[subjects]
         if transform is None:
-            values = self.frame.to_numpy(float, na_value=np.nan) if _is_nullable(self.frame) else None
-            values = self.frame.to_numpy(float) if values is None else values
+            values = self.frame.to_numpy(float)
             _check_all_finite(values, names)
             return MediatorValues(names, values, rows)
         values = np.empty((len(rows), len(names)), order="F")
         for chunk in _chunks(self.frame):
-            block = self.frame.iloc[:, chunk].to_numpy(float, na_value=np.nan)[rows]
+            block = self.frame.iloc[:, chunk].to_numpy(float)[rows]
             _check_all_finite(block, names[chunk])
             values[:, chunk] = _log(block, names[chunk]) if transform == "log" else _normal_scores(block)
         return MediatorValues(names, values, np.arange(len(rows)))
@@ -76,9 +74,10 @@ def _from_long_table(names: list[str], builder: StudyBuilder) -> pd.DataFrame:
 
 def _split_off_ids(frame: pd.DataFrame, builder: StudyBuilder) -> tuple[pd.DataFrame, Ids]:
     names, index = builder.id_names, frame.index
-    if all(get_column(frame, name, "mediators") is not None for name in names):
+    found = [find_column(frame, name, "mediators") for name in names if not is_index_level(frame, name)]
+    places = [place for place in found if place is not None]
+    if len(places) == len(found):
         ids = Ids.from_frame(frame, names, "mediators")
-        places = [place for name in names if (place := find_column(frame, name, "mediators")) is not None]
         # Slices keep the values where they are.
         if sorted(places) == list(range(len(places))):
             return frame.iloc[:, len(places) :], ids
@@ -107,23 +106,23 @@ def _counts_rows(frame: pd.DataFrame, ids: Ids) -> bool:
     return len(set(first_column) & set(ids.keys)) > 0.9 * min(len(frame), len(ids.keys))
 
 
-def _is_nullable(frame: pd.DataFrame) -> bool:
-    return any(not isinstance(dtype, np.dtype) for dtype in set(frame.dtypes.tolist()))
-
-
 def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     dtypes = frame.dtypes.tolist()
-    other = {dtype for dtype in set(dtypes) if dtype.kind not in "fiub"}
-    if not other:
+    if not any(map(_needs_parsing, set(dtypes))):
         return frame
-    places = [place for place, dtype in enumerate(dtypes) if dtype in other]
-    parsed = np.column_stack([parse_numbers(frame.iloc[:, place], frame.columns[place]) for place in places])
-    names = frame.columns[places]
-    numbers = pd.DataFrame(parsed, index=frame.index, columns=names)
-    return pd.concat([frame.drop(columns=names), numbers], axis=1)[frame.columns]
+    values = np.empty(frame.shape, order="F")
+    plain = [place for place, dtype in enumerate(dtypes) if not _needs_parsing(dtype)]
+    values[:, plain] = frame.iloc[:, plain].to_numpy(float)
+    for place in np.setdiff1d(np.arange(len(dtypes)), plain).tolist():
+        values[:, place] = parse_numbers(frame.iloc[:, place], frame.columns[place])
+    return pd.DataFrame(values, columns=frame.columns, copy=False)
 
 
-def _chunks(frame: Any) -> list[slice]:
+def _needs_parsing(dtype: object) -> bool:
+    return not (isinstance(dtype, np.dtype) and dtype.kind in "fiub")
+
+
+def _chunks(frame: pd.DataFrame) -> list[slice]:
     width = max(1, _CHUNK_VALUES // max(1, len(frame)))
     return [slice(start, start + width) for start in range(0, frame.shape[1], width)]
 
@@ -144,10 +143,10 @@ def _check_all_finite(values: Floats, names: pd.Index) -> None:
 
 
 def _log(values: Floats, names: pd.Index) -> Floats:
-    bad = (values <= 0).any(axis=0)
-    if bad.any():
+    bad = np.flatnonzero((values <= 0).any(axis=0))
+    if len(bad):
         raise DataError(
-            f'transform="log" needs positive values, but at least {counted(int(bad.sum()), "mediator")} '
+            f'transform="log" needs positive values, but at least {counted(len(bad), "mediator")} '
             f'({listing(names[bad])}) reach zero or below. Use transform="rank", or pass log(1 + x) yourself.'
         )
     return np.log(values)

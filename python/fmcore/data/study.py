@@ -117,7 +117,7 @@ class StudyBuilder:
         self._record(f"row of `{other.table}` without an id", [], int((unmatched < 0).sum()))
         return rows
 
-    def per_row(self, per_subject: Any, without_id: object) -> Any:
+    def per_row(self, per_subject: Any, without_id: float) -> Any:
         return np.append(per_subject, without_id)[self.ids.codes]
 
     def add(self, name: str, role: Role) -> None:

@@ -63,12 +63,14 @@ def find_column(frame: pd.DataFrame, name: object, label: str) -> int | None:
 
 def get_column(frame: pd.DataFrame, name: str, label: str) -> "pd.Series[Any] | None":
     """A column or named index level."""
-    place = find_column(frame, name, label)
-    if place is not None:
-        return frame.iloc[:, place]
-    if name is not None and name in frame.index.names:
+    if is_index_level(frame, name):
         return pd.Series(frame.index.get_level_values(name))
-    return None
+    place = find_column(frame, name, label)
+    return None if place is None else frame.iloc[:, place]
+
+
+def is_index_level(frame: pd.DataFrame, name: str) -> bool:
+    return name is not None and name in list(frame.index.names) and name not in frame.columns
 
 
 def missing_column(name: object, label: str, available: Sequence[Hashable]) -> DataError:

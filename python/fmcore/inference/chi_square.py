@@ -9,7 +9,8 @@ from fmcore.arrays import Floats
 def weighted_chi_square_tail(value: float, weights: Floats) -> float:
     """P(Σ weights · χ²₁ > value), by the saddlepoint approximation (Kuonen 1999).
 
-    Its relative error stays at a few percent far into the tail, where moment matching fails.
+    Its relative error is bounded however far into the tail, where moment matching fails: 17% at worst,
+    with a single weight.
     """
     largest = weights.max(initial=0.0)
     if largest <= 0 or value <= 1e-12 * largest:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from fmcore.arrays import Floats
+from fmcore.arrays import Bools, Floats
 
 CUTS = (0.5, 0.6, 0.7, 0.8)
 
@@ -62,7 +62,8 @@ def expected_false(p_alpha: Floats, p_beta: Floats, cuts: Floats, *, exact: bool
 def fwer_threshold(
     p_alpha: Floats, p_beta: Floats, shares: NullShares, level: float, *, exact: bool
 ) -> float:
-    rate = _single_path_rate(p_alpha, p_beta, shares, exact)
+    # As in the R package, the approximate threshold stands when no row looks like a mediator.
+    rate = _single_path_rate(p_alpha, p_beta, shares, exact and not _look_null(p_alpha, p_beta).all())
 
     def excess(log_cut: float) -> float:
         cut = np.exp([log_cut])
@@ -89,11 +90,15 @@ def _single_path_rate(p_alpha: Floats, p_beta: Floats, shares: NullShares, exact
     """The share of mediators with one null path whose other path is significant at each cut."""
     if not exact:
         return lambda cuts: np.full(len(cuts), shares.alpha01 + shares.alpha10)
-    nulls = (_storey_q_values(p_alpha) >= 0.25) | (_storey_q_values(p_beta) >= 0.25)
+    nulls = _look_null(p_alpha, p_beta)
     total = max(shares.alpha00 + shares.alpha01 + shares.alpha10, 1e-300)
     power_alpha = _non_null_cdf(p_alpha[nulls], (shares.alpha00 + shares.alpha01) / total)
     power_beta = _non_null_cdf(p_beta[nulls], (shares.alpha00 + shares.alpha10) / total)
     return lambda cuts: shares.alpha10 * power_alpha(cuts) + shares.alpha01 * power_beta(cuts)
+
+
+def _look_null(p_alpha: Floats, p_beta: Floats) -> Bools:
+    return (_storey_q_values(p_alpha) >= 0.25) | (_storey_q_values(p_beta) >= 0.25)
 
 
 def _non_null_cdf(p: Floats, null_share: float) -> Cdf:
@@ -116,13 +121,13 @@ def _non_null_cdf(p: Floats, null_share: float) -> Cdf:
 
 def _storey_q_values(p: Floats) -> Floats:
     order = np.argsort(p)
-    rates = storey_null_share(p) * len(p) * p[order] / np.arange(1, len(p) + 1)
+    rates = _storey_null_share(p) * len(p) * p[order] / np.arange(1, len(p) + 1)
     result = np.empty(len(p))
     result[order] = np.minimum.accumulate(rates[::-1])[::-1]
     return result
 
 
-def storey_null_share(p: Floats) -> float:
+def _storey_null_share(p: Floats) -> float:
     """Storey and Tibshirani (2003): a smoothing spline with 3 degrees of freedom, read at 0.95."""
     cuts = np.linspace(0.05, 0.95, 19)
     shares = (len(p) - np.searchsorted(np.sort(p), cuts)) / len(p) / (1 - cuts)

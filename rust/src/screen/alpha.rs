@@ -53,9 +53,7 @@ pub fn fit_alpha(
     let design = design.t().as_standard_layout().into_owned();
     let complete = Projection::new(&design, &vec![0.0; design.ncols()], tested);
 
-    let fit_one = |mediator: usize| {
-        let mut values = vec![0.0; design.ncols()];
-        matrix.read(mediator, &mut values);
+    let fit_one = |values: Vec<f64>| {
         let observed = values.iter().filter(|value| !value.is_nan()).count();
         let fit = check_spread(&values, observed, design.nrows()).and_then(|range| {
             let own = (observed < values.len()).then(|| Projection::new(&design, &values, tested));
@@ -65,9 +63,15 @@ pub fn fit_alpha(
                 || projection.fit(values, range, robust),
             )
         });
-        job.advance(1).map(|()| fit.map_err(|status| (status, observed)))
+        job.advance(0).map(|()| fit.map_err(|status| (status, observed)))
     };
-    (0..matrix.count()).into_par_iter().with_min_len(BLOCK).with_max_len(4 * BLOCK).map(fit_one).collect()
+    let fit_block = |mediators: &[usize]| -> Result<Vec<_>> {
+        job.advance(mediators.len())?;
+        matrix.read(mediators).rows().into_iter().map(|values| fit_one(values.to_vec())).collect()
+    };
+    let mediators: Vec<_> = (0..matrix.count()).collect();
+    let blocks: Vec<_> = mediators.par_chunks(BLOCK).with_max_len(1).map(fit_block).collect::<Result<_>>()?;
+    Ok(blocks.into_iter().flatten().collect())
 }
 
 /// The range of a mediator that varies enough to be tested.

@@ -5,6 +5,8 @@ use ndarray::{Array2, ArrayView2};
 use crate::error::{Result, require};
 use crate::linalg::{add_scaled, dot, vectorised};
 
+const SUBJECT_CHUNK: usize = 32;
+
 /// The caller's table (rows by mediators, any strides, NaN for a gap) seen in subject order.
 #[derive(Clone, Copy)]
 pub struct MediatorMatrix<'a> {
@@ -29,11 +31,20 @@ impl<'a> MediatorMatrix<'a> {
         self.subject_rows.len()
     }
 
-    pub fn read(&self, mediator: usize, target: &mut [f64]) {
-        let column = self.values.column(mediator);
-        for (value, &row) in target.iter_mut().zip(self.subject_rows) {
-            *value = column[row];
+    /// One row per mediator.
+    pub fn read(&self, mediators: &[usize]) -> Array2<f64> {
+        let subjects = self.subject_count();
+        let mut block = vec![0.0; mediators.len() * subjects];
+        // A few subjects at a time, so that either memory layout is read through the cache.
+        for (chunk, rows) in self.subject_rows.chunks(SUBJECT_CHUNK).enumerate() {
+            for (place, &mediator) in mediators.iter().enumerate() {
+                let column = self.values.column(mediator);
+                for (value, &row) in block[place * subjects + chunk * SUBJECT_CHUNK..].iter_mut().zip(rows) {
+                    *value = column[row];
+                }
+            }
         }
+        Array2::from_shape_vec((mediators.len(), subjects), block).expect("sized above")
     }
 }
 
@@ -76,7 +87,7 @@ impl<'a> Residuals<'a> {
 
     fn combine(&self, mediators: &[usize], rule: impl Fn(f64, f64) -> f64) -> Array2<f64> {
         let subjects = self.matrix.subject_count();
-        let mut block = Array2::zeros((mediators.len(), subjects));
+        let mut block = self.matrix.read(mediators);
         let mut fitted = vec![0.0; subjects];
         vectorised(
             #[inline(always)]
@@ -89,7 +100,7 @@ impl<'a> Residuals<'a> {
                         add_scaled(&mut fitted, coefficient, column.to_slice().expect("rows are contiguous"));
                     }
                     let values = row.into_slice().expect("rows are contiguous");
-                    self.matrix.read(mediator, values);
+
                     for (value, &fitted) in values.iter_mut().zip(&fitted) {
                         *value = rule(*value, fitted);
                     }

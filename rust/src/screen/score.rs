@@ -4,6 +4,8 @@
 //! The permuted sums are a matrix product in single precision. Vector lanes hold mediators, and the
 //! scores are read through the permutation, so no permuted matrix and no product is ever stored.
 
+use std::ops::Range;
+
 use ndarray::{Array2, ArrayView2};
 use pulp::{Simd, WithSimd, bytemuck};
 
@@ -17,6 +19,8 @@ use crate::runtime::Job;
 const TILE: usize = 6;
 const TILES_PER_REPORT: usize = 16;
 const GROUP: usize = 8;
+/// Subjects summed at a time, so that their part of the panel stays in the second-level cache.
+const STRETCH: usize = 512;
 
 pub struct ScoreTest {
     subjects: usize,
@@ -97,25 +101,36 @@ impl ScoreTest {
             *vector = simd.mul_f32s(*vector, *vector);
         }
         let rough_thresholds: Vec<f32> = thresholds.iter().map(|&threshold| threshold as f32).collect();
-        // Rounding moves each sum by at most 4 sqrt(n) 2^-24 ‖m‖ ‖u‖ (Higham and Mary's bound for
-        // long sums), which moves the two sides of the comparison by less than this share of them.
-        let doubt = 2.5 * f32::EPSILON * (subjects + 8) as f32;
+        // Rounding moves a sum of k steps by at most 4 sqrt(k) 2^-24 ‖m‖ ‖u‖ (Higham and Mary's
+        // probabilistic bound), and so the two sides of the comparison by less than this share of them.
+        let steps = subjects.min(STRETCH) + subjects / STRETCH + 8;
+        let doubt = 2.5 * f32::EPSILON * ((subjects * steps) as f32).sqrt();
 
         let axes = self.single.nrows() - 1;
         let axis = |index: usize| self.single.row(index).to_slice().expect("rows are contiguous");
         let mut counts = vec![0_u32; tallies.len()];
+        let mut sums = vec![[zero; TILE]; axes + 1];
         let mut unreported = 0;
         for first in (0..orders.count()).step_by(TILE) {
             let used = TILE.min(orders.count() - first);
             let tile: [&[u32]; TILE] = std::array::from_fn(|offset| orders.get(first + offset.min(used - 1)));
-            let mut numerators = [zero; TILE];
-            for index in 0..axes {
-                let sums = permuted_sums(simd, &values, axis(index), tile);
+            sums.fill([zero; TILE]);
+            for start in (0..subjects).step_by(STRETCH) {
+                let stretch = start..subjects.min(start + STRETCH);
+                for (index, sums) in sums.iter_mut().enumerate() {
+                    let panel = if index < axes { &values } else { &squares };
+                    let part = permuted_sums(simd, panel, axis(index), tile, stretch.clone());
+                    for (sum, &term) in sums.as_flattened_mut().iter_mut().zip(part.as_flattened()) {
+                        *sum = simd.add_f32s(*sum, term);
+                    }
+                }
+            }
+            let (mut numerators, denominators) = ([zero; TILE], &sums[axes]);
+            for sums in &sums[..axes] {
                 for (total, &sum) in numerators.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
                     *total = simd.mul_add_e_f32s(sum, sum, *total);
                 }
             }
-            let denominators = permuted_sums(simd, &squares, axis(axes), tile);
 
             for offset in 0..used {
                 let numerators: &[f32] = &bytemuck::cast_slice(&numerators[offset])[..counts.len()];
@@ -153,17 +168,18 @@ impl ScoreTest {
     }
 }
 
-/// `Σ_i panel[i] * scores[order[i]]` for each order of the tile.
+/// `Σ_i panel[i] * scores[order[i]]` over a stretch of subjects, for each order of the tile.
 #[inline(always)]
 fn permuted_sums<S: Simd, const VECTORS: usize>(
     simd: S,
     panel: &[[S::f32s; VECTORS]],
     scores: &[f32],
     tile: [&[u32]; TILE],
+    stretch: Range<usize>,
 ) -> [[S::f32s; VECTORS]; TILE] {
     assert!(scores.len() == panel.len() && tile.iter().all(|order| order.len() == panel.len()));
     let mut sums = [[simd.splat_f32s(0.0); VECTORS]; TILE];
-    for (place, values) in panel.iter().enumerate() {
+    for (values, place) in panel[stretch.clone()].iter().zip(stretch) {
         for (sums, order) in sums.iter_mut().zip(tile) {
             // SAFETY: all lengths are equal, and a permutation holds only indices below its length.
             let score = unsafe { *scores.get_unchecked(*order.get_unchecked(place) as usize) };

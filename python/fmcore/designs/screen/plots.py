@@ -56,7 +56,7 @@ def _draw_paths(axes: Axes, table: pd.DataFrame) -> None:
     for label, members, style in tiers:
         if members.any():
             points = _strength(table.loc[members, ["p_alpha", "p_beta"]].to_numpy())
-            axes.plot(*points.T, "o", label=label, **({"markersize": 5} | style))
+            axes.plot(*points.T, "o", label=label, **style)
     label_axes(axes, "Both paths", "−log₁₀ p, exposure to mediator", "−log₁₀ p, mediator to outcome")
     axes.legend(frameon=False, fontsize="small", loc="best")
 

@@ -66,7 +66,7 @@ class ScreenResult(Result):
         if sample["mediators_not_tested"]:
             lines.insert(1, f"{sample['mediators_not_tested']:,} more could not be tested: see their `note`.")
         shown = chosen.head(SUMMARY_ROWS)
-        columns = [name for name in table if str(name).partition("[")[0] == "alpha"] + columns
+        columns = [name for name in table.columns if name.partition("[")[0] == "alpha"] + columns
         after = []
         if len(chosen) > len(shown):
             after.append(f"... and {len(chosen) - len(shown):,} more in the table of mediators.")

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
+from fmcore import _fmcore
 from fmcore.arrays import Bools, Floats, Ints
 from fmcore.designs.screen.alpha import MediatorModels
 from fmcore.designs.screen.beta import smooth_axes
@@ -50,9 +51,9 @@ def conditional_p_values(
     leaders = pool.leaders(null, max(1, 2 * room // 3) if crowded else count, significant_only=crowded)
     outside = np.setdiff1d(np.arange(count), leaders)
     unit = _unit(pool.residuals)
-    axes, triangle = np.linalg.qr(np.hstack([design, unit[:, leaders]]))
+    axes, triangle = _fmcore.qr(np.hstack([design, unit[:, leaders]]))
     # Column j is the part of leader j that no other leader explains.
-    own_parts = _unit(linalg.solve_triangular(triangle, axes.T).T[:, design.shape[1] :])
+    own_parts = _unit(axes @ np.linalg.inv(triangle)[design.shape[1] :].T)
     closeness = np.abs(unit[:, :tested].T @ unit[:, outside])
     neighbours = min(NEIGHBOURS, max(1, room - len(leaders)))
 
