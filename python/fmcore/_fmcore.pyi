@@ -20,8 +20,16 @@ class LinearModel:
     """Least squares on the row columns, then one curve in `basis` for each subject column."""
 
     def __init__(
-        self, offsets: Ints, basis: Floats, subject_columns: Floats, row_columns: Floats, responses: Floats
-    ) -> None: ...
+        self,
+        offsets: Ints,
+        basis: Floats,
+        subject_columns: Floats,
+        row_columns: Floats,
+        responses: Floats,
+        penalty: Floats | None = None,
+    ) -> None:
+        """`penalty` is added to the cross-products of every curve."""
+
     def fit(self) -> tuple[Floats, Bools]:
         """Coefficients (by responses), and which are aliased with earlier ones and so set to zero."""
 

@@ -43,7 +43,7 @@ class Ids:
         label_of = {key: parts for key, parts in zip(texts, written, strict=True) if "" not in key}
         plain = {key: _without_zeros(key) for key in label_of}
         # Shorter first, which puts numbers in numeric order.
-        keys = sorted(plain, key=lambda key: (*map(len, plain[key]), plain[key], key))
+        keys = sorted(plain, key=lambda key: ([(len(part), part) for part in plain[key]], key))
         place_of = {key: place for place, key in enumerate(keys)}
         places = np.array([place_of.get(key, -1) for key in texts], dtype=np.int64)
         labels = [label_of[key] if len(columns) > 1 else label_of[key][0] for key in keys]

@@ -8,7 +8,7 @@ from fmcore.data.coding import Exposure
 from fmcore.data.study import Study
 from fmcore.errors import ResamplingWarning
 
-TOLERATED_FAILURES = 0.05
+TOLERATED_FAILURES = 0.025
 TOLERATED_GAP = 0.1
 
 

@@ -18,6 +18,16 @@ pub struct NormalEquations {
     pub moments: Array2<f64>,
 }
 
+impl NormalEquations {
+    /// Adds `penalty` for each run of coefficients that is as long as it.
+    pub fn penalise_each_curve(&mut self, penalty: ArrayView2<f64>) {
+        for start in (0..self.gram.nrows()).step_by(penalty.nrows()) {
+            let curve = start..start + penalty.nrows();
+            self.gram.slice_mut(s![curve.clone(), curve]).scaled_add(1.0, &penalty);
+        }
+    }
+}
+
 /// A design whose row `j` of subject `i` is `[z_ij, c_i ⊗ ψ_ij]`: free row columns `z`, then a curve
 /// in the basis `ψ` for each subject column `c`. Its cross-product is `Σ w_i (c_i c_i') ⊗ (Ψ_i'Ψ_i)`,
 /// so only `Ψ_i'Ψ_i` and `Ψ_i'[Z_i, Y_i]` are kept, and the full design is never formed.

@@ -44,17 +44,26 @@ pub fn qr<'py>(py: Python<'py>, matrix: PyReadonlyArray2<f64>) -> PyResult<(Matr
 }
 
 #[pyclass(frozen, module = "fmcore._fmcore")]
-pub struct LinearModel(pub VaryingDesign);
+pub struct LinearModel(pub VaryingDesign, Option<Array2<f64>>);
 
 impl LinearModel {
-    fn solve(&self) -> LeastSquares {
-        LeastSquares::solve(self.0.normal_equations(&vec![1.0; self.0.subject_count()]))
+    fn solve(&self, weights: &[f64]) -> LeastSquares {
+        let mut equations = self.0.normal_equations(weights);
+        if let Some(penalty) = &self.1 {
+            equations.penalise_each_curve(penalty.view());
+        }
+        LeastSquares::solve(equations)
+    }
+
+    fn solve_unweighted(&self) -> LeastSquares {
+        self.solve(&vec![1.0; self.0.subject_count()])
     }
 }
 
 #[pymethods]
 impl LinearModel {
     #[new]
+    #[pyo3(signature = (offsets, basis, subject_columns, row_columns, responses, penalty=None))]
     fn new(
         py: Python<'_>,
         offsets: PyReadonlyArray1<i64>,
@@ -62,21 +71,27 @@ impl LinearModel {
         subject_columns: PyReadonlyArray2<f64>,
         row_columns: PyReadonlyArray2<f64>,
         responses: PyReadonlyArray2<f64>,
+        penalty: Option<PyReadonlyArray2<f64>>,
     ) -> PyResult<Self> {
         let subjects = Subjects::new(indices(&offsets)?)?;
         let (basis, subject_columns) = (basis.as_array(), subject_columns.as_array());
         let (row_columns, responses) = (row_columns.as_array(), responses.as_array());
-        Ok(Self(py.detach(|| VaryingDesign::new(subjects, basis, subject_columns, row_columns, responses))?))
+        let design =
+            py.detach(|| VaryingDesign::new(subjects, basis, subject_columns, row_columns, responses))?;
+        let (penalty, size) = (penalty.map(|penalty| penalty.as_array().to_owned()), design.basis_size());
+        let fits = |penalty: &Array2<f64>| penalty.dim() == (size, size) && row_columns.ncols() % size == 0;
+        require(penalty.as_ref().is_none_or(fits), "the penalty must be that of one curve")?;
+        Ok(Self(design, penalty))
     }
 
     fn fit<'py>(&self, py: Python<'py>) -> (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<bool>>) {
-        let fit = py.detach(|| self.solve());
+        let fit = py.detach(|| self.solve_unweighted());
         let aliased = fit.aliased().into_pyarray(py);
         (fit.coefficients.into_pyarray(py), aliased)
     }
 
     fn inverse_gram<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
-        py.detach(|| self.solve().factor.inverse()).into_pyarray(py)
+        py.detach(|| self.solve_unweighted().factor.inverse()).into_pyarray(py)
     }
 }
 
@@ -109,6 +124,7 @@ pub fn refit<'py>(
     scheme: &Scheme,
     runtime: Runtime,
 ) -> PyResult<Vec<Draws<'py>>> {
+    let models: Vec<&LinearModel> = models.iter().map(|model| &**model).collect();
     let designs: Vec<&VaryingDesign> = models.iter().map(|model| &model.0).collect();
     let subjects = designs.first().map_or(0, |design| design.subject_count());
     require(
@@ -117,11 +133,11 @@ pub fn refit<'py>(
     )?;
     let fits = runtime.run(py, |job| {
         scheme.0.map(subjects, job, |weights| {
-            let solve = |design: &&VaryingDesign| {
-                let fit = LeastSquares::solve(design.normal_equations(weights));
-                (fit.aliased(), fit.coefficients)
-            };
-            designs.iter().map(solve).collect::<Vec<_>>()
+            models
+                .iter()
+                .map(|model| model.solve(weights))
+                .map(|fit| (fit.aliased(), fit.coefficients))
+                .collect::<Vec<_>>()
         })
     })?;
     let draws = designs.iter().enumerate().map(|(model, design)| {

@@ -133,26 +133,24 @@ impl ScoreTest {
             }
 
             for offset in 0..used {
-                let numerators: &[f32] = &bytemuck::cast_slice(&numerators[offset])[..counts.len()];
-                let denominators: &[f32] = &bytemuck::cast_slice(&denominators[offset])[..counts.len()];
-                let rough_thresholds = &rough_thresholds[..counts.len()];
-                let compare = |lane: usize| {
-                    let (reached, needed) = (numerators[lane], rough_thresholds[lane] * denominators[lane]);
-                    (reached - needed, doubt * (reached + needed + 1.0))
-                };
-                let mut any_near = false;
-                for (lane, count) in counts.iter_mut().enumerate() {
-                    let (excess, margin) = compare(lane);
+                let numerators: &[f32] = bytemuck::cast_slice(&numerators[offset]);
+                let denominators: &[f32] = bytemuck::cast_slice(&denominators[offset]);
+                let gaps = numerators.iter().zip(denominators).zip(&rough_thresholds).map(
+                    |((reached, scale), threshold)| {
+                        let needed = threshold * scale;
+                        (reached - needed, doubt * (reached + needed + 1.0))
+                    },
+                );
+                let mut near_ties = 0;
+                for (count, (excess, margin)) in counts.iter_mut().zip(gaps.clone()) {
                     *count += u32::from(excess > margin);
-                    any_near |= excess.abs() <= margin;
+                    near_ties += u32::from(excess.abs() <= margin);
                 }
-                if any_near {
-                    for (lane, count) in counts.iter_mut().enumerate() {
-                        let (excess, margin) = compare(lane);
-                        if excess.abs() <= margin {
-                            *count +=
-                                u32::from(self.statistic(mediator(lane), tile[offset]) >= thresholds[lane]);
-                        }
+                if near_ties > 0 {
+                    for (lane, _) in gaps.enumerate().filter(|(_, (excess, margin))| excess.abs() <= *margin)
+                    {
+                        counts[lane] +=
+                            u32::from(self.statistic(mediator(lane), tile[offset]) >= thresholds[lane]);
                     }
                 }
             }

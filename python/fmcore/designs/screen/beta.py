@@ -22,6 +22,9 @@ ENOUGH_EXCEEDANCES = 100
 """Gives a p-value to within about 10% (Besag and Clifford 1991)."""
 FIRST_LOOKS = (150, 240, 384, 600, 960, 1440, 2040)
 """Every mediator goes through these until it has enough exceedances."""
+RARE_EXCEEDANCES = 5
+SHARPENING_BUDGET = 30
+"""Permutations per round, averaged over all mediators."""
 DOUBT = 0.005
 """The one-sided error of the limits that decide whether more permutations could matter."""
 
@@ -81,6 +84,12 @@ class Permuter:
     def run_adaptive(self) -> None:
         for count in FIRST_LOOKS:
             self._extend(self.exceedances < ENOUGH_EXCEEDANCES, count)
+        # While it is cheap, sharpen the smallest p-values, or a Q-Q plot would show a false plateau.
+        while count < len(self.mediators) and (rare := self.exceedances < RARE_EXCEEDANCES).any():
+            if rare.sum() * count > SHARPENING_BUDGET * len(self.mediators):
+                break
+            count *= 2
+            self._extend(rare, count)
         # Enough to resolve the smallest threshold that one discovery among all these mediators needs.
         limit = int(np.clip(8 * len(self.mediators) / self.fdr, 20_000, MAX_PERMUTATIONS))
         while count < limit and (open_cases := self._could_change_selection()).any():

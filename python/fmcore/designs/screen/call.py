@@ -214,6 +214,11 @@ def _joint_fit_notes(joint: JointFit, selected: int) -> list[str]:
             f"The {selected:,} selected mediators are too many, or too alike, for a curve each, so they share "
             f"{joint.fitted_curves}. Rely on the summed indirect effect rather than on its parts."
         )
+    if joint.steadied:
+        notes.append(
+            "Part of the time range has few visits for the number of curves, so the curves were steadied "
+            "there by a weak penalty. A narrower `window` or fewer knots would rest more on the data."
+        )
     if joint.undetermined:
         notes.append(
             "A selected mediator does not vary among the subjects seen in some stretch of time. Its effect "

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from fmcore import _fmcore
-from fmcore.arrays import Floats
+from fmcore.arrays import Bools, Floats
 from fmcore.designs.screen.candidates import NEGLIGIBLE, MediatorSet, capacity
 from fmcore.designs.screen.outcome_model import OutcomeModel
 from fmcore.results.curves import SplineCurve
 from fmcore.results.estimates import Key
 from fmcore.runtime import Runtime
 
-MAX_COMPONENTS = 20
+SPARE_SUBJECTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class JointFit:
     """Draws by contrasts by basis functions."""
     fitted_curves: int
     """Fewer than the mediators when they had to share curves."""
+    steadied: bool
+    """Whether some stretch of time was seen too thinly for unpenalised curves."""
     undetermined: bool
     """Whether part of some β(t) had no data, and was set to zero."""
 
@@ -40,7 +42,8 @@ class JointFit:
         steps = variables.exposure.steps
         loadings = _loadings(null, mediators)
         count, fitted_curves = loadings.shape
-        outcome_model = null.with_mediators(mediators.values @ loadings) if count else null
+        thin = _thinly_observed(null, variables.curve_count + fitted_curves)
+        outcome_model = null.with_mediators(mediators.values @ loadings, _steadying_penalty(null, thin))
         # Mediators that share their gaps share a model, and filled values never inform α.
         patterns, pattern_of = np.unique(mediators.gaps.T, axis=0, return_inverse=True)
         subjects = variables.study.n_subjects
@@ -76,6 +79,7 @@ class JointFit:
             loadings / mediators.scales[:, None] @ curves[:, len(steps) :],
             curves[:, : len(steps)] * steps[:, None],
             fitted_curves,
+            bool(thin.any()),
             undetermined,
         )
 
@@ -110,6 +114,30 @@ class JointFit:
         return effects, {key: SplineCurve(self.null.basis, values) for key, values in coefficients.items()}
 
 
+def _thinly_observed(null: OutcomeModel, curves: int) -> Bools:
+    """The basis functions that, in effect, too few subjects inform, overall or at a level of the exposure."""
+    study = null.variables.study
+    information = study.sum_by_subject(null.basis(study.time) ** 2)
+
+    def effective_subjects(shares: Floats) -> Floats:
+        return shares.sum(axis=0) ** 2 / np.maximum(np.sum(shares**2, axis=0), 1e-300)
+
+    thin = effective_subjects(information) < 2 * curves + SPARE_SUBJECTS
+    for _, members in null.variables.exposure.groups():
+        thin |= effective_subjects(information[members]) < SPARE_SUBJECTS
+    return thin
+
+
+def _steadying_penalty(null: OutcomeModel, thin: Bools) -> Floats:
+    """A weak prior that a thinly observed coefficient is within about one outcome SD of its neighbours.
+
+    Without it, a replicate that misses the few late visits extrapolates a cubic, and the intervals
+    reach hundreds of standard deviations. Well observed coefficients are not penalised at all.
+    """
+    differences = np.diff(np.eye(len(thin)), axis=0)[thin[1:] | thin[:-1]]
+    return np.mean(null.residuals() ** 2) * differences.T @ differences
+
+
 def _loadings(null: OutcomeModel, mediators: MediatorSet) -> Floats:
     """Mediators by fitted curves: β = loadings · curves. The identity whenever the data allow it.
 
@@ -131,7 +159,10 @@ def _loadings(null: OutcomeModel, mediators: MediatorSet) -> Floats:
     slopes = np.linalg.lstsq(residuals[:, leaders], residuals[:, rest])[0]
     left = residuals[:, rest] - residuals[:, leaders] @ slopes
     responses = mediators.exposure_effects[rest] - slopes.T @ mediators.exposure_effects[leaders]
-    components = np.linalg.svd(left, full_matrices=False)[2][:MAX_COMPONENTS].T
+    _, strengths, axes = np.linalg.svd(left, full_matrices=False)
+    # Independent mediators give singular values up to this by chance (Marchenko and Pastur).
+    by_chance = np.sqrt(np.mean(left**2)) * np.sqrt(left.shape).sum()
+    components = axes[strengths > by_chance].T
     directions = np.linalg.qr(np.hstack([responses, components]))[0][:, : room - len(leaders)]
     spread, axes = np.linalg.eigh((left @ directions).T @ (left @ directions))
     shared = directions @ axes[:, spread > NEGLIGIBLE * len(residuals)]

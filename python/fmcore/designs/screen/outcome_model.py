@@ -32,6 +32,7 @@ class OutcomeModel:
         basis: SplineBasis,
         covariance: WorkingCovariance,
         mediators: Floats | None = None,
+        penalty: Floats | None = None,
     ) -> None:
         self.variables, self.basis, self.covariance = variables, basis, covariance
         study = variables.study
@@ -49,11 +50,11 @@ class OutcomeModel:
         if mediators is not None:
             self._columns = np.hstack([self._columns, mediators])
         self.core = _fmcore.LinearModel(
-            study.offsets, self._functions, self._columns, self._varying, white[:, -1:]
+            study.offsets, self._functions, self._columns, self._varying, white[:, -1:], penalty
         )
 
-    def with_mediators(self, mediators: Floats) -> "OutcomeModel":
-        return OutcomeModel(self.variables, self.basis, self.covariance, mediators)
+    def with_mediators(self, mediators: Floats, penalty: Floats | None = None) -> "OutcomeModel":
+        return OutcomeModel(self.variables, self.basis, self.covariance, mediators, penalty)
 
     @cached_property
     def fit(self) -> tuple[Floats, Bools]:

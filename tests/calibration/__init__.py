@@ -1,0 +1,1 @@
+"""Simulation studies too long for the test suite. Use `make calibrate`."""

@@ -1,0 +1,58 @@
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+from fmcore.cli import main
+from tests.screen.calls import run
+
+SCREEN = "screen visits.csv --mediators m.csv --id id --time time --exposure x --outcome y --seed 0"
+
+
+def invoke(arguments):
+    return CliRunner().invoke(main, arguments.split(), catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def _files(visits, mediators, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    visits.assign(site=visits["id"] % 3).to_csv("visits.csv", index=False)
+    mediators.to_csv("m.csv")
+
+
+def test_screen_writes_what_the_python_call_returns(visits, mediators):
+    options = "--covariate z1 --covariate site --categorical site --knots 2 --n-boot 49 --contrast 0 2"
+    outcome = invoke(f"{SCREEN} {options} --window 0 0.9 --out results/new")
+    visits["site"] = (visits["id"] % 3).astype("category")
+    fit = run(visits, mediators, covariates=["z1", "site"], contrast=(0, 2), window=(0, 0.9))
+    assert outcome.exit_code == 0
+    assert fit.summary() in outcome.output
+    assert_allclose(pd.read_csv("results/new/mediators.csv")["q_value"], fit.table["q_value"])
+    assert_allclose(pd.read_csv("results/new/effects.csv")["upper"], fit.effects["upper"])
+    assert_allclose(pd.read_csv("results/new/curves.csv")["band_upper"], fit.curves["band_upper"])
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("--covariate z3", "no column 'z3'"),
+        ("--categorical sight", "Did you mean 'site'"),
+        ("--knots few", "knots must be"),
+        ("--subjects absent.csv", "Cannot read"),
+        ("--out visits.csv/results", "Cannot write"),
+    ],
+)
+def test_bad_input_exits_with_status_2_and_writes_nothing(tmp_path, extra, message):
+    outcome = invoke(f"{SCREEN} --out results {extra}")
+    assert outcome.exit_code == 2
+    assert message in outcome.stderr
+    assert len(outcome.stderr.strip().splitlines()) == 1
+    assert not (tmp_path / "results").exists()
+
+
+def test_demo_finds_the_true_mediators_and_keeps_earlier_results():
+    assert invoke("demo").exit_code == 0
+    table = pd.read_csv("fmcore-demo/mediators.csv", index_col="mediator")
+    assert len(table) == 10_000
+    assert table.loc[["m1", "m2", "m3", "m4"], "selected_joint"].all()
+    assert "--overwrite" in invoke("demo").stderr
