@@ -13,6 +13,7 @@ from fmcore.data.tables import find_column, missing_column, read_table
 from fmcore.designs.screen.beta import TestName
 from fmcore.designs.screen.covariance import CorrelationName
 from fmcore.inference.joint_significance import FDR_METHODS
+from fmcore.options import as_names
 from fmcore.results.files import check_writable
 from fmcore.results.result import REPORT_NAME, Result
 
@@ -109,6 +110,7 @@ def _analyse(design: Callable[..., Result], options: dict[str, Any]) -> Result:
     given = {name: value for name, value in options.items() if value not in (None, ())}
     labels = given.pop("categorical", ())
     if labels:
+        used = [name for value in given.values() for name in as_names(value)]
         tables: dict[str, Any] = {
             key: read_table(given[key], key, given["id"]) for key in ("data", "subjects") if key in given
         }
@@ -117,6 +119,10 @@ def _analyse(design: Callable[..., Result], options: dict[str, Any]) -> Result:
             found = [(frame, frame.columns[place]) for frame, place in places if place is not None]
             if not found:
                 raise missing_column(name, "`data`", [other for frame in tables.values() for other in frame])
+            if name not in used:
+                raise fmcore.DataError(
+                    f"--categorical names {name!r}, which no other option uses. Add --covariate."
+                )
             for frame, column in found:
                 frame[column] = frame[column].convert_dtypes().astype("category")
         given |= tables

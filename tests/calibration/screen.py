@@ -122,7 +122,7 @@ def second_tier():
         ("400 subjects, 5 true", {}, 5, 0.7),
         ("150 subjects, 3 true", {"subjects": 150}, 3, 0.7),
         ("600 subjects, 3 visits, 15 true", {"subjects": 600, "visits": 3}, 15, 0.7),
-        ("400 subjects, 5 true, 15% gaps", {"gaps": 0.15}, 5, 0.7),
+        ("400 subjects, 5 true, 30% gaps", {"gaps": 0.3}, 5, 0.7),
         ("400 subjects, 5 true, spread differs", {"spread": 2, "exposed": 0.3}, 5, 0.7),
         ("400 subjects, 3 true, 3 causes without α", {}, 6, 0.0),
     ]:
@@ -151,7 +151,7 @@ def covered(subjects, gaps, seed):
 def coverage():
     kinds = ("average", "pointwise", "band")
     table("Coverage", "design", *(f"{name}: {kind}" for name in ("indirect", "direct") for kind in kinds))
-    for subjects, gaps in [(150, 0.0), (500, 0.0), (500, 0.2)]:
+    for subjects, gaps in [(70, 0.0), (200, 0.0), (500, 0.0), (500, 0.2)]:
         outcomes = replicate(partial(covered, subjects, gaps), 600)
         row(f"{subjects} subjects" + (f", {gaps:.0%} gaps" if gaps else ""), *map(mean_and_error, outcomes.T))
 

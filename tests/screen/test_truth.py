@@ -64,6 +64,42 @@ def test_bystanders_of_a_cause_that_ignores_the_exposure_fail_the_second_tier():
     fit = run(data, mediators)
     assert len(fit.selected) >= 9
     assert fit.selected_joint == []
+    assert fit.diagnostics["adjusted_for"] == ["m0"]
+    assert abs(fit.effect("indirect")["estimate"]) < 0.15
+
+
+def test_a_factor_shared_by_hundreds_of_candidates_does_not_pass_for_mediation():
+    data, mediators, _ = draw_study(
+        0, 300, 600, alpha=[1.0] * 600, beta=[0.4] * 20, block=600, block_correlation=0.2
+    )
+    table = run(data, mediators, n_boot=0).table
+    assert table["selected"].sum() > 500
+    assert (table["p_joint"].iloc[20:] <= 0.05).mean() < 0.08
+
+
+@pytest.mark.parametrize(
+    ("levels", "prevalence"), [([0] * 9 + [1], 0.05), (list("abcdefghijklmnopqrst"), 0.2)]
+)
+def test_binary_mediators_hold_their_level_in_small_groups(levels, prevalence):
+    data, mediators, _ = draw_study(0, 200, 4000)
+    data["x"] = np.array(levels)[data["id"] % len(levels)]
+    rare = np.random.default_rng(0).uniform(size=mediators.shape) < prevalence
+    p_alpha = run(data, pd.DataFrame(rare, mediators.index), covariates=[], n_boot=0).table["p_alpha"]
+    assert (p_alpha <= 0.05).mean() < 0.065
+    assert (p_alpha <= 0.001).mean() < 0.0025
+
+
+def test_a_baseline_covariate_value_survives_the_loss_of_its_row(visits, mediators):
+    baseline = ~visits["id"].duplicated()
+    drifting = visits.assign(z1=visits["z1"] + ~baseline * np.sin(visits.index), y=visits["y"].mask(baseline))
+    pd.testing.assert_series_equal(
+        run(drifting, mediators).table["alpha"], run(visits, mediators).table["alpha"]
+    )
+
+
+def test_a_covariate_that_changes_once_is_pointed_out(visits, mediators):
+    visits.loc[3, "z1"] += 10
+    assert "'z1' changes over time in only 1 subject (1)" in run(visits, mediators).summary()
 
 
 @pytest.mark.parametrize("case", [1, 2, 3, 4])

@@ -15,6 +15,7 @@ from fmcore.errors import DataError, listing
 LARGEST_VALUE = 1e100
 # A text column with more distinct numbers than this is a measurement with stray words in it.
 MAX_NUMERIC_LEVELS = 5
+_INSTRUMENT_MARK = r"[<>#]\s*[A-Za-z]"  # Such as "<LOD" and "#DIV/0!".
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +66,16 @@ def parse_column(series: "pd.Series[Any]", name: str) -> Column:
     numeric = pd.to_numeric(pd.Series(labels).str.replace(",", "."), errors="coerce").notna()
     # A word for "missing" or a stray cell is often the only reason that numbers were read as text.
     has_missing_words = text.isna().sum() > series.isna().sum()
-    if (numeric.all() and has_missing_words) or (
+    is_measured = (
         numeric.sum() > max(MAX_NUMERIC_LEVELS, len(labels) / 2) and not labels.str.fullmatch(r"\d+").all()
-    ):
+    )
+    has_stray_marks = numeric.any() and labels.str.match(_INSTRUMENT_MARK).any()
+    if (numeric.all() and has_missing_words) or is_measured or has_stray_marks:
         return Column(name, parse_numbers(series, name))
-    folded = labels.str.casefold()
+    folded = labels.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if folded.has_duplicates:
         raise DataError(
-            f"Column {name!r} has levels that differ only in letter case: "
+            f"Column {name!r} has levels that differ only in letter case, letter form or a full stop: "
             f"{listing(labels[folded.duplicated(keep=False)])}. Spell each level one way or, if they "
             "really differ, make the column categorical."
         )

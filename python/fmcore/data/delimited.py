@@ -19,7 +19,8 @@ HEAD_LINES = 50
 # Narrower than the pandas list, which would turn a treatment arm called "None" into missing values.
 MISSING_WORDS = ("", ".", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 
-_COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_DOTTED_THOUSANDS = r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"
+_MARKED_NUMBER = re.compile(r"[-+]?\d+[,.]\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
@@ -39,7 +40,7 @@ def read_delimited(path: Path, id_names: Sequence[str]) -> pd.DataFrame:
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
         raise DataError(
             f"{path} has a row that does not fit its header ({str(error).strip()}). "
-            "Quote any cell that holds the separator."
+            "Quote any cell that holds the separator, and keep the header on one line."
         ) from error
 
 
@@ -54,16 +55,15 @@ def _read(text: IO[str], path: Path, id_names: Sequence[str]) -> pd.DataFrame:
         for place, cell in enumerate(row[:200])
         if place not in id_places
     ]
-    text.seek(0)
-    for _ in range(start + 1):
-        text.readline()
+    decimal = _decimal_mark(sample, separator, path)
+    _rewind(text, start + 1)
     with warnings.catch_warnings():
         # pandas only warns when it cuts off the cells that the header has no name for.
         warnings.simplefilter("error", pd.errors.ParserWarning)
         frame = pd.read_csv(
             text,
             sep=separator,
-            decimal=_decimal_mark(sample, separator, path),
+            decimal=decimal,
             names=range(len(header)),
             index_col=False,
             dtype=dict.fromkeys(id_places, str),
@@ -72,6 +72,21 @@ def _read(text: IO[str], path: Path, id_names: Sequence[str]) -> pd.DataFrame:
             skipinitialspace=True,
             low_memory=False,
         )
+    last_named = max(place for place, name in enumerate(header) if name)
+    if frame[last_named].isna().any():
+        # pandas pads a short row, which would put the cells after a lost one in the wrong columns.
+        _rewind(text, start + 1)
+        for number, row in enumerate(csv.reader(text, delimiter=separator), start + 2):
+            if len(row) <= last_named and sum(bool(cell.strip()) for cell in row) > 1:
+                raise DataError(
+                    f"Line {number} of {path} has {len(row)} cells and the header {last_named + 1}. Check that "
+                    "the file is complete, and keep the separator of every empty cell."
+                )
+    if decimal == ",":
+        for place in frame.select_dtypes(exclude=["number", "bool"]).columns.difference(id_places):
+            dotted = frame[place][frame[place].astype("string").str.fullmatch(_DOTTED_THOUSANDS, na=False)]
+            if len(dotted):
+                raise _ambiguous(dotted.iloc[0], path)
     # Row numbers from R or pandas, and a spreadsheet's empty margins, have no name.
     unnamed = [place for place, name in enumerate(header) if not name]
     for place in unnamed:
@@ -100,13 +115,26 @@ def _find_header(head: list[str], path: Path, id_names: Sequence[str]) -> tuple[
     )
 
 
+def _rewind(text: IO[str], lines: int) -> None:
+    text.seek(0)
+    for _ in range(lines):
+        text.readline()
+
+
 def _decimal_mark(cells: list[str], separator: str, path: Path) -> str:
-    with_comma = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
-    if separator == "," or not with_comma:
+    if separator == ",":
         return "."
-    if separator != ";" and all(map(_THOUSANDS.fullmatch, with_comma)):
-        raise DataError(
-            f"In {path}, the comma in {with_comma[0]!r} could mark decimals or thousands. "
-            "Save the file with decimal points and no thousands separators."
-        )
-    return ","
+    marked = [cell for cell in cells if _MARKED_NUMBER.fullmatch(cell)]
+    with_comma = [cell for cell in marked if "," in cell]
+    # Where semicolons are the custom, a point may group thousands too.
+    doubtful = with_comma or (marked if separator == ";" else [])
+    if doubtful and all(map(_THOUSANDS.fullmatch, doubtful)):
+        raise _ambiguous(doubtful[0], path)
+    return "," if with_comma else "."
+
+
+def _ambiguous(cell: str, path: Path) -> DataError:
+    return DataError(
+        f"In {path}, the mark in {cell!r} could separate decimals or thousands. Save the file with commas "
+        "between columns, decimal points and no thousands separators."
+    )

@@ -36,6 +36,8 @@ class MediatorTable:
     @classmethod
     def join(cls, source: Table, builder: StudyBuilder) -> "MediatorTable":
         """Reads `source`, and tells `builder` to leave out the subjects who have no mediators."""
+        if isinstance(source, str) and source in builder.frame.columns:
+            raise DataError(f"To screen columns of `data`, pass a list: mediators=[{source!r}].")
         if isinstance(source, list | tuple | pd.Index):
             frame, rows = _from_long_table(list(source), builder), np.arange(len(builder.ids.keys))
         else:
@@ -43,6 +45,8 @@ class MediatorTable:
             rows = builder.join(ids)
         if frame.columns.empty:
             raise DataError("`mediators` has no columns to screen, besides the id.")
+        if frame.columns.hasnans:
+            raise DataError("A column of `mediators` has no name. Name it or drop it.")
         if frame.columns.has_duplicates:
             repeated = frame.columns[frame.columns.duplicated()].unique()
             raise DataError(f"`mediators` has duplicate column names: {listing(repeated)}. Make them unique.")
@@ -96,9 +100,11 @@ def _counts_rows(frame: pd.DataFrame, ids: Ids) -> bool:
     index = frame.index
     if index.name is not None or index.dtype.kind not in "iu":
         return False
-    if index.equals(pd.RangeIndex(len(index))) and (
-        isinstance(index, pd.RangeIndex) or ("0",) not in ids.keys
-    ):
+    if index.empty or (isinstance(index, pd.RangeIndex) and index.start == 0):
+        return True
+    # Row numbers start at zero, where ids seldom do, and stop short of the last id.
+    last_id = ids.plain_keys[-1][0] if ids.keys else ""
+    if (0 in index and ("0",) not in ids.plain_keys) or (last_id.isdecimal() and index.max() < int(last_id)):
         return True
     if frame.columns.empty:
         return False

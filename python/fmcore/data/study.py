@@ -47,6 +47,8 @@ class Study:
     offsets: Ints
     time_name: str
     columns: dict[str, Column]
+    earliest: dict[str, Column]
+    """For covariates that change within subjects: each subject's first value, even if its row is left out."""
     left_out: list[dict[str, Any]]
 
     @property
@@ -68,8 +70,8 @@ class Study:
     def at_first_visit(self, name: str) -> Column:
         return self.columns[name].take(self.offsets[:-1])
 
-    def varies_within_subjects(self, name: str) -> bool:
-        return len(_subject_values(self.columns[name].values, self.subject_of_row, self.n_subjects)[1]) > 0
+    def subjects_who_change(self, name: str) -> Ints:
+        return _subject_values(self.columns[name].values, self.subject_of_row, self.n_subjects)[1]
 
     def sum_by_subject(self, rows: Floats) -> Floats:
         return np.add.reduceat(rows, self.offsets[:-1], axis=0)
@@ -92,6 +94,7 @@ class StudyBuilder:
         self._kept = np.ones(len(self.frame), dtype=bool)
         self._left_out: list[dict[str, Any]] = []
         self._columns: dict[str, Column] = {}
+        self._earliest: dict[str, Column] = {}
         self._required: list[str] = []
         self._roles: dict[Any, str] = dict.fromkeys(self.id_names, "id") if len(self.id_names) == 1 else {}
         self._time_name = time
@@ -123,6 +126,12 @@ class StudyBuilder:
     def add(self, name: str, role: Role) -> None:
         column = self.read(name, role)
         self._columns[name] = column
+        if role.fixed is None and len(_subject_values(column.values, self.ids.codes, len(self.ids.keys))[1]):
+            time, codes = self._columns[self._time_name].values, self.ids.codes
+            rows = np.lexsort((column.values, time, np.isnan(column.values), codes))
+            self._earliest[name] = column.take(
+                rows[np.searchsorted(codes[rows], np.arange(len(self.ids.keys)))]
+            )
         if role.required:
             self._required.append(name)
 
@@ -187,7 +196,10 @@ class StudyBuilder:
             )
         columns = {name: column.take(rows).without_unused_levels() for name, column in self._columns.items()}
         offsets = np.append(starts, len(rows)).astype(np.int64)
-        return Study(self.ids.labels_of(origin), origin, offsets, self._time_name, columns, self._left_out)
+        earliest = {name: column.take(origin) for name, column in self._earliest.items()}
+        return Study(
+            self.ids.labels_of(origin), origin, offsets, self._time_name, columns, earliest, self._left_out
+        )
 
     def _record(self, reason: str, ids: list[Any], rows: int) -> None:
         if ids or rows:

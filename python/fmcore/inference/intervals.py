@@ -1,6 +1,7 @@
 """Intervals, bands and p-values from draws. Arrays hold the estimate first, then one row per draw."""
 
 import numpy as np
+from scipy import special
 
 from fmcore.arrays import Floats
 
@@ -25,11 +26,12 @@ def p_values(values: Floats, null: Floats | float = 0.0) -> Floats:
     return np.minimum(1.0, 2 * (tail + 1) / (len(draws) + 1))
 
 
-def band(values: Floats, on_grid: Floats, level: float) -> dict[str, Floats]:
+def band(values: Floats, on_grid: Floats, level: float, df: float = np.inf) -> dict[str, Floats]:
     """A band at the times of `values` that holds `level` of the drawn curves over the whole grid.
 
     It widens both arms of the pointwise interval by one factor, so it keeps the skew of a product,
-    and a few wild replicates do not move it as they would move a standard error.
+    and a few wild replicates do not move it as they would move a standard error. `df` allows for the
+    spread being estimated from few subjects, as Student's t does.
     """
     if len(values) < 3:
         return {name: np.full_like(values[0], np.nan) for name in ("band_lower", "band_upper")}
@@ -39,6 +41,8 @@ def band(values: Floats, on_grid: Floats, level: float) -> dict[str, Floats]:
     arms = np.where(deviations > 0, upper - centre, lower - centre)
     reach = np.divide(deviations, arms, out=np.zeros_like(deviations), where=arms != 0).max(axis=1)
     factor = max(1.0, float(_quantiles(reach, [level])[0]))
+    normal = special.ndtri(shares[2])
+    factor = -special.stdtrit(df, special.ndtr(-min(factor * normal, 8))) / normal if df < np.inf else factor
     if values is not on_grid:
         lower, centre, upper = _quantiles(values[1:], shares)
     widening = factor - 1

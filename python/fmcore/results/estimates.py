@@ -40,6 +40,7 @@ class Estimates:
     level: float
     link_scale: str
     """The label of the model's own scale, which `scale="link"` also finds."""
+    band_df: float
 
     @classmethod
     def of(
@@ -49,11 +50,12 @@ class Estimates:
         grid: Floats,
         level: float,
         link_scale: str = "link",
+        band_df: float = np.inf,
     ) -> "Estimates":
         """Each effect is its estimate followed by its draws."""
         keys, values = list(effects), np.array(list(effects.values())).T
         columns = intervals.summarise(values, level) | {"p_value": intervals.p_values(values)}
-        return cls(keys, _keyed_frame(keys, 1, columns), curves, grid, level, link_scale)
+        return cls(keys, _keyed_frame(keys, 1, columns), curves, grid, level, link_scale, band_df)
 
     @cached_property
     def curve_table(self) -> pd.DataFrame:
@@ -75,7 +77,7 @@ class Estimates:
         return (
             {"time": self.grid if times is None else times}
             | intervals.summarise(values, self.level)
-            | intervals.band(values, on_grid, self.level)
+            | intervals.band(values, on_grid, self.level, self.band_df)
         )
 
     def _check_times(self, at: ArrayLike) -> Floats:

@@ -1,15 +1,17 @@
 """Cautions that any design may need to attach to its result."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
 from fmcore.data.coding import Exposure
 from fmcore.data.study import Study
-from fmcore.errors import ResamplingWarning
+from fmcore.errors import ResamplingWarning, counted, listing
 
 TOLERATED_FAILURES = 0.025
 TOLERATED_GAP = 0.1
+RARE_CHANGE = 0.02
 
 
 def replicate_notes(n_boot: int, failed: int, level: float) -> list[str]:
@@ -27,6 +29,17 @@ def replicate_notes(n_boot: int, failed: int, level: float) -> list[str]:
     if n_boot and (n_boot - failed + 1) * (1 - level) < 2 - 1e-9:
         notes.append(f"There are too few replicates to reach the level {level:g}. Raise n_boot.")
     return notes
+
+
+def covariate_notes(study: Study, covariates: Sequence[str]) -> list[str]:
+    """A covariate that changes in just a few subjects is more likely mistyped than time-varying."""
+    changing = {name: study.subjects_who_change(name) for name in covariates if name in study.earliest}
+    return [
+        f"The covariate {name!r} changes over time in only {counted(len(subjects), 'subject')} "
+        f"({listing(study.ids[subject] for subject in subjects)}). It was taken as time-varying: check for typing errors."
+        for name, subjects in changing.items()
+        if 0 < len(subjects) <= max(1, RARE_CHANGE * study.n_subjects)
+    ]
 
 
 def follow_up_notes(study: Study, exposure: Exposure) -> list[str]:

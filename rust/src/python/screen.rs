@@ -46,6 +46,9 @@ pub fn fit_alpha<'py>(
     output.set_item("covariance", covariance.into_pyarray(py))?;
     output.set_item("wald", column(&|fit| fit.wald))?;
     output.set_item("df", column(&|fit| fit.df))?;
+    output.set_item("pooled_wald", column(&|fit| fit.pooled_wald))?;
+    output.set_item("residual_df", column(&|fit| fit.residual_df as f64))?;
+    output.set_item("tie_rate", column(&|fit| fit.tie_rate))?;
     output.set_item("residual_skewness", column(&|fit| fit.residual_skewness))?;
     output.set_item("own_skewness", column(&|fit| fit.contrast_skewness[0]))?;
     output.set_item("pooled_skewness", column(&|fit| fit.contrast_skewness[1]))?;

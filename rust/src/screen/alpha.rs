@@ -11,6 +11,7 @@ use crate::runtime::Job;
 const MIN_RESIDUAL_DF: usize = 5;
 /// With fewer subjects away from the usual value, a studentised statistic says nothing.
 const MIN_UNUSUAL_VALUES: usize = 3;
+const TIE_PROBE: usize = 40;
 const BLOCK: usize = 64;
 
 /// Whether a mediator can be tested. The Python layer words the reasons in this order.
@@ -33,6 +34,11 @@ pub struct AlphaFit {
     pub wald: f64,
     /// Satterthwaite's, or its Hotelling form for several contrasts.
     pub df: f64,
+    /// Under equal spread, and its residual degrees of freedom.
+    pub pooled_wald: f64,
+    pub residual_df: usize,
+    /// The chance that two subjects have the same value.
+    pub tie_rate: f64,
     pub residual_skewness: f64,
     /// Of the most significant contrast: estimated from each subject's own residual, and under the
     /// assumption that all subjects share one error distribution.
@@ -177,6 +183,7 @@ impl Projection {
     #[inline(always)]
     fn fit(&self, values: Vec<f64>, range: f64, robust: bool) -> std::result::Result<AlphaFit, Status> {
         let (columns, tested) = (self.basis.nrows(), self.tested);
+        let tie_rate = tie_rate(&values, self.observed);
         let mut residuals = values;
         let per_range = range.recip();
         for value in &mut residuals {
@@ -233,10 +240,26 @@ impl Projection {
             covariance: product(product(rotation, covariance.view()).view(), rotation.t()),
             wald: (&estimates * &direction).sum(),
             df: self.df,
+            pooled_wald: estimates.pow2().sum() * self.residual_df as f64 / rss,
+            residual_df: self.residual_df,
+            tie_rate,
             residual_skewness,
             contrast_skewness,
         })
     }
+}
+
+fn tie_rate(values: &[f64], observed: usize) -> f64 {
+    // Frequent ties cannot fail to show among this many pairs, so most mediators need no sorting.
+    let head: Vec<f64> = values.iter().copied().step_by(values.len().div_ceil(TIE_PROBE)).collect();
+    let probed = head.iter().filter(|value| !value.is_nan()).count();
+    if 2 * probed > TIE_PROBE && !(1..head.len()).any(|later| head[..later].contains(&head[later])) {
+        return 0.0;
+    }
+    let mut sorted = values.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let pairs: usize = sorted.chunk_by(|a, b| a == b).map(|run| run.len() * (run.len() - 1)).sum();
+    pairs as f64 / (observed * (observed - 1)) as f64
 }
 
 /// `Σx³ / (Σx²)^1.5`, the skewness of a sum of independent terms `x`.

@@ -26,6 +26,7 @@ REASONS = (
 OWN_SKEW_WEIGHT = 1.5
 POOLED_SKEW_WEIGHT = 0.5
 NOTABLE_SKEWNESS = 2.0
+FREQUENT_TIES = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,12 @@ def _robust_p_values(fits: dict[str, Any], tested: int) -> Floats:
     wald, skewed = fits["wald"], _is_skewed(fits)
     for skew in (OWN_SKEW_WEIGHT * fits["own_skewness"], POOLED_SKEW_WEIGHT * fits["pooled_skewness"]):
         corrected = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
-        wald = np.where(skewed, np.minimum(wald, np.maximum(corrected, 0) ** 2), wald)
+        wald = np.where(skewed & (tested == 1), np.minimum(wald, np.maximum(corrected, 0) ** 2), wald)
     df = fits["df"] - tested + 1
-    return special.fdtrc(tested, df, wald * df / (fits["df"] * tested))
+    p_values = special.fdtrc(tested, df, wald * df / (fits["df"] * tested))
+    # A small group often has no spread by chance if values are tied, or one of many groups if they are
+    # skewed. HC2 then trusts that group's mean completely, so the pooled variance must agree.
+    fragile = (fits["tie_rate"] > FREQUENT_TIES) | (skewed & (tested > 1))
+    pooled = special.fdtrc(tested, fits["residual_df"][fragile], fits["pooled_wald"][fragile] / tested)
+    p_values[fragile] = np.maximum(p_values[fragile], pooled)
+    return p_values

@@ -30,7 +30,7 @@ from fmcore.options import (
     check_fraction,
 )
 from fmcore.results.estimates import Estimates, default_grid
-from fmcore.results.notes import follow_up_notes, replicate_notes
+from fmcore.results.notes import covariate_notes, follow_up_notes, replicate_notes
 from fmcore.results.result import Question
 from fmcore.runtime import Progress, Runtime
 
@@ -159,13 +159,19 @@ def screen(
         runtime=runtime,
     )
     names = values.names[found.selected].tolist()
-    chosen = MediatorSet.of(found.models, found.selected, len(variables.exposure.labels))
+    chosen = MediatorSet.of(
+        found.models, np.append(found.selected, found.rivals), len(variables.exposure.labels)
+    )
     joint = JointFit.run(null, chosen, n_boot, seed.key, runtime)
 
     scale = "difference" if variables.outcome.is_binary else "link"
     failed = n_boot + 1 - len(joint.direct)
-    notes = follow_up_notes(study, variables.exposure) + replicate_notes(n_boot, failed, level)
-    notes += _joint_fit_notes(joint, len(names))
+    notes = (
+        follow_up_notes(study, variables.exposure)
+        + covariate_notes(study, covariates)
+        + replicate_notes(n_boot, failed, level)
+    )
+    notes += _joint_fit_notes(joint)
     if found.hidden_by_resolution:
         notes.append(
             f"{counted(found.hidden_by_resolution, 'more mediator')} might be selected with more permutations, "
@@ -175,7 +181,11 @@ def screen(
     return ScreenResult(
         _question=Question(time, variables.exposure.description, variables.outcome.description, covariates),
         _estimates=Estimates.of(
-            *joint.estimands(names, scale), default_grid(study.time), level, link_scale=scale
+            *joint.estimands(names, scale),
+            default_grid(study.time),
+            level,
+            link_scale=scale,
+            band_df=joint.band_df,
         ),
         _sample=study.sample()
         | {
@@ -196,6 +206,7 @@ def screen(
             "spline_degree": null.basis.degree,
             "time_varying_covariates": list(dict.fromkeys(variables.time_varying.names)),
             "max_permutations": int(found.table["permutations"].max()),
+            "adjusted_for": values.names[found.rivals].tolist(),
             "mediator_curves_fitted": joint.fitted_curves,
             "n_boot": n_boot,
             "failed_replicates": failed,
@@ -207,11 +218,11 @@ def screen(
     )
 
 
-def _joint_fit_notes(joint: JointFit, selected: int) -> list[str]:
+def _joint_fit_notes(joint: JointFit) -> list[str]:
     notes = []
-    if joint.fitted_curves < selected:
+    if joint.fitted_curves < (count := joint.beta.shape[1]):
         notes.append(
-            f"The {selected:,} selected mediators are too many, or too alike, for a curve each, so they share "
+            f"The {count:,} mediators of the joint fit are too many, or too alike, for a curve each, so they share "
             f"{joint.fitted_curves}. Rely on the summed indirect effect rather than on its parts."
         )
     if joint.steadied:

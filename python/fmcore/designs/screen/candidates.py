@@ -79,6 +79,14 @@ def capacity(null: OutcomeModel) -> int:
     return max(1, int(min(by_subjects, by_rows, MAX_JOINT_COEFFICIENTS / size)))
 
 
+def main_components(residuals: Floats) -> Floats:
+    """Mediators by the principal axes that are stronger than chance gives (Marchenko and Pastur)."""
+    if residuals.shape[1] == 0:
+        return np.empty((0, 0))
+    _, strengths, axes = np.linalg.svd(residuals, full_matrices=False)
+    return axes[strengths > np.sqrt(np.mean(residuals**2)) * np.sqrt(residuals.shape).sum()].T
+
+
 def _fill_gaps(residuals: Floats, gaps: Bools) -> Floats:
     """Regresses each mediator on those most correlated with it, a few times over, as the fills improve."""
     subjects, count = residuals.shape

@@ -7,7 +7,7 @@ import numpy as np
 
 from fmcore import _fmcore
 from fmcore.arrays import Bools, Floats
-from fmcore.designs.screen.candidates import NEGLIGIBLE, MediatorSet, capacity
+from fmcore.designs.screen.candidates import NEGLIGIBLE, MediatorSet, capacity, main_components
 from fmcore.designs.screen.outcome_model import OutcomeModel
 from fmcore.results.curves import SplineCurve
 from fmcore.results.estimates import Key
@@ -83,8 +83,19 @@ class JointFit:
             undetermined,
         )
 
+    @property
+    def band_df(self) -> float:
+        """The subjects behind the least observed part of the curves, which is where a band fails."""
+        information = self.null.variables.study.sum_by_subject(
+            self.null.basis(self.null.variables.study.time) ** 2
+        )
+        return max(float(_effective_subjects(information).min()), SPARE_SUBJECTS)
+
     def estimands(self, names: list[Any], scale: str) -> tuple[dict[Key, Floats], dict[Key, SplineCurve]]:
-        """Single-number effects (time averages, where the effect is a curve) and curves."""
+        """Single-number effects (time averages, where the effect is a curve) and curves.
+
+        `names` are the first mediators. Whatever passes through the others counts as direct.
+        """
         labels = self.null.variables.exposure.labels
         coefficients: dict[Key, Floats] = {}
         effects: dict[Key, Floats] = {}
@@ -95,10 +106,11 @@ class JointFit:
             return effects[key]
 
         for place, label in enumerate(labels):
-            indirect, direct = (
-                np.einsum("dk,dkl->dl", self.alpha[:, :, place], self.beta),
-                self.direct[:, place],
+            indirect, elsewhere = (
+                np.einsum("dk,dkl->dl", self.alpha[:, part, place], self.beta[:, part])
+                for part in (slice(len(names)), slice(len(names), None))
             )
+            direct = self.direct[:, place] + elsewhere
             mediated = add_curve(Key("indirect", scale, label), indirect)
             add_curve(Key("direct", scale, label), direct)
             total = add_curve(Key("total", scale, label), direct + indirect)
@@ -114,17 +126,18 @@ class JointFit:
         return effects, {key: SplineCurve(self.null.basis, values) for key, values in coefficients.items()}
 
 
+def _effective_subjects(shares: Floats) -> Floats:
+    """Kish's, for each column."""
+    return shares.sum(axis=0) ** 2 / np.maximum(np.sum(shares**2, axis=0), 1e-300)
+
+
 def _thinly_observed(null: OutcomeModel, curves: int) -> Bools:
     """The basis functions that, in effect, too few subjects inform, overall or at a level of the exposure."""
     study = null.variables.study
     information = study.sum_by_subject(null.basis(study.time) ** 2)
-
-    def effective_subjects(shares: Floats) -> Floats:
-        return shares.sum(axis=0) ** 2 / np.maximum(np.sum(shares**2, axis=0), 1e-300)
-
-    thin = effective_subjects(information) < 2 * curves + SPARE_SUBJECTS
+    thin = _effective_subjects(information) < 2 * curves + SPARE_SUBJECTS
     for _, members in null.variables.exposure.groups():
-        thin |= effective_subjects(information[members]) < SPARE_SUBJECTS
+        thin |= _effective_subjects(information[members]) < SPARE_SUBJECTS
     return thin
 
 
@@ -159,10 +172,7 @@ def _loadings(null: OutcomeModel, mediators: MediatorSet) -> Floats:
     slopes = np.linalg.lstsq(residuals[:, leaders], residuals[:, rest])[0]
     left = residuals[:, rest] - residuals[:, leaders] @ slopes
     responses = mediators.exposure_effects[rest] - slopes.T @ mediators.exposure_effects[leaders]
-    _, strengths, axes = np.linalg.svd(left, full_matrices=False)
-    # Independent mediators give singular values up to this by chance (Marchenko and Pastur).
-    by_chance = np.sqrt(np.mean(left**2)) * np.sqrt(left.shape).sum()
-    components = axes[strengths > by_chance].T
+    components = main_components(left)
     directions = np.linalg.qr(np.hstack([responses, components]))[0][:, : room - len(leaders)]
     spread, axes = np.linalg.eigh((left @ directions).T @ (left @ directions))
     shared = directions @ axes[:, spread > NEGLIGIBLE * len(residuals)]

@@ -32,7 +32,7 @@ class ScreenResult(Result):
 
     @property
     def selected(self) -> list[Any]:
-        """The candidates, strongest first. Each is linked to both sides, perhaps only as a bystander."""
+        """The candidates, `selected_joint` first and then by strength. Some may be only bystanders."""
         return list(self._selected)
 
     @property

@@ -9,7 +9,7 @@ from fmcore import _fmcore
 from fmcore.arrays import Bools, Floats, Ints
 from fmcore.designs.screen.alpha import MediatorModels
 from fmcore.designs.screen.beta import smooth_axes
-from fmcore.designs.screen.candidates import NEGLIGIBLE, MediatorSet, capacity
+from fmcore.designs.screen.candidates import NEGLIGIBLE, MediatorSet, capacity, main_components
 from fmcore.designs.screen.outcome_model import OutcomeModel
 from fmcore.inference.chi_square import weighted_chi_square_tail
 from fmcore.inference.joint_significance import NULL_CUT, count_up_to, step_up
@@ -42,8 +42,8 @@ def conditional_p_values(
 ) -> Floats:
     """The score test of each of the first `tested` mediators of `pool`, given the others.
 
-    When the pool is too large for one model, "the others" are its leaders and the mediator's own
-    nearest neighbours.
+    When the pool is too large for one model, "the others" are its leaders, the main principal
+    components of the rest, and the mediator's own nearest neighbours.
     """
     subjects, count = pool.residuals.shape
     room = capacity(null)
@@ -56,13 +56,22 @@ def conditional_p_values(
     own_parts = _unit(axes @ np.linalg.inv(triangle)[design.shape[1] :].T)
     closeness = np.abs(unit[:, :tested].T @ unit[:, outside])
     neighbours = min(NEIGHBOURS, max(1, room - len(leaders)))
+    found = main_components(unit[:, outside] - axes @ (axes.T @ unit[:, outside]))[:, : max(1, room // 3)]
+    loadings = np.zeros((count, found.shape[1]))
+    loadings[outside] = found
+    components = unit @ loadings
+    # A filled value rests on estimated slopes, whose error all subjects with that gap share.
+    related = np.abs(unit[:, :tested].T @ unit) > _signal_threshold(subjects)
+    np.fill_diagonal(related, False)
+    known_share = 1 - np.max(related * pool.gaps.mean(axis=0), axis=1)
 
     p_values = np.ones(tested)
     with runtime.stage("Mediators given each other", tested):
         for mediator, scores in enumerate(_scores_without_each(null, pool, leaders, tested)):
             near = outside[np.argsort(-closeness[mediator], kind="stable")[: neighbours + 1]]
             near = near[near != mediator][:neighbours]
-            block = np.column_stack([unit[:, mediator], scores, unit[:, near]])
+            others = components - np.outer(unit[:, mediator], loadings[mediator])
+            block = np.column_stack([unit[:, mediator], scores, unit[:, near], others])
             own_part = own_parts[:, leaders == mediator]
             block = block - axes @ (axes.T @ block) + own_part @ (own_part.T @ block)
             block, adjusters = np.hsplit(block, [1 + scores.shape[1]])
@@ -72,7 +81,9 @@ def conditional_p_values(
             if np.sum(block[:, 0] ** 2) > NEGLIGIBLE:
                 used = axes.shape[1] - own_part.shape[1] + adjusters.shape[1]
                 terms = block[:, :1] * smooth_axes(block[:, 1:])
-                weights = np.linalg.eigvalsh(terms.T @ terms) * subjects / (subjects - used)
+                weights = (
+                    np.linalg.eigvalsh(terms.T @ terms) * subjects / (subjects - used) / known_share[mediator]
+                )
                 p_values[mediator] = weighted_chi_square_tail(float(np.sum(terms.sum(axis=0) ** 2)), weights)
             runtime.advance(1)
     return p_values
@@ -114,9 +125,8 @@ def joint_q_values(p_alpha: Floats, p_beta: Floats, selected: Bools, p_joint: Fl
 def group_into_signals(residuals: Floats, strongest_first: Ints) -> Ints:
     """Each mediator's lead: the closest of the stronger leads that it is correlated with, or itself."""
     unit = _unit(residuals)
-    threshold = max(SIGNAL_CORRELATION, np.tanh(3 / np.sqrt(len(unit))))
     leads = np.full(unit.shape[1], -1)
-    closest = np.full(unit.shape[1], threshold)
+    closest = np.full(unit.shape[1], _signal_threshold(len(unit)))
     for rank, mediator in enumerate(strongest_first):
         if leads[mediator] < 0:
             closeness = np.abs(unit[:, mediator] @ unit)
@@ -124,6 +134,10 @@ def group_into_signals(residuals: Floats, strongest_first: Ints) -> Ints:
             joins[strongest_first[:rank]] = False
             leads[joins], closest[joins] = mediator, closeness[joins]
     return leads
+
+
+def _signal_threshold(subjects: int) -> float:
+    return max(SIGNAL_CORRELATION, np.tanh(3 / np.sqrt(subjects)))
 
 
 def _unit(columns: Floats) -> Floats:

@@ -27,6 +27,7 @@ class Screening:
     models: MediatorModels
     selected: Ints
     """Places in the table, strongest first."""
+    rivals: Ints
     hidden_by_resolution: int
 
 
@@ -67,9 +68,10 @@ def screen_mediators(
     statistics = for_all(beta.statistics)
     selected = np.flatnonzero(q_value <= fdr)
     p_joint = q_joint = np.empty(0)
-    leads = order = selected
+    leads = order = rivals = selected
     if len(selected):
-        pool = np.append(selected, second_tier.find_rivals(alpha.models, selected, p_beta))
+        rivals = second_tier.find_rivals(alpha.models, selected, p_beta)
+        pool = np.append(selected, rivals)
         together = MediatorSet.of(alpha.models, pool, alpha.estimates.shape[1])
         # With nothing to adjust for, the conditional test is the marginal one.
         p_joint = p_beta[selected]
@@ -102,7 +104,7 @@ def screen_mediators(
         "note": _notes(alpha, for_all(beta.exceedances == 0, False)),
     }
     table = pd.DataFrame(columns, index=mediators.names.rename("mediator"))
-    return Screening(table, alpha.models, selected[order], beta.hidden_by_resolution())
+    return Screening(table, alpha.models, selected[order], rivals, beta.hidden_by_resolution())
 
 
 def _notes(alpha: AlphaTests, is_bound: Any) -> Any:

@@ -41,12 +41,14 @@ class Variables:
         check_varies(study.columns[outcome], "outcome")
         for name in covariates:
             check_varies(study.columns[name], "covariate")
-        varying = [name for name in covariates if study.varies_within_subjects(name)]
+        varying = [
+            name for name in covariates if name in study.earliest and len(study.subjects_who_change(name))
+        ]
         fixed = Terms.of(
             [study.at_first_visit(name) for name in covariates if name not in varying], study.n_subjects
         )
         by_row = Terms.of([study.columns[name] for name in varying], len(study.time))
-        at_start = Terms.of([study.at_first_visit(name) for name in varying], study.n_subjects)
+        at_start = Terms.of(list(study.earliest.values()), study.n_subjects)
 
         baseline = fixed + coded.terms
         (at_start + baseline).check_enough_subjects()
