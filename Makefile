@@ -23,6 +23,7 @@ calibrate: $(BUILT)
 
 # These variables would hold OpenBLAS, and so the NumPy peers, to an older kernel.
 bench: $(BUILT)
+	$(BIN)/pip install --quiet mgcv-rust
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benches $(ONLY)
 
 $(BUILT): pyproject.toml Cargo.toml Cargo.lock $(shell find rust -name '*.rs')

@@ -2,9 +2,9 @@ import sys
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benches import screen
+from benches import curve_mediator, screen
 
-BENCHMARKS = screen.BENCHMARKS
+BENCHMARKS = screen.BENCHMARKS | curve_mediator.BENCHMARKS
 
 print("BLAS:", ", ".join(sorted({str(pool.get("architecture")) for pool in threadpool_info()})))
 for name in sys.argv[1:] or BENCHMARKS:

@@ -10,7 +10,7 @@ import numpy as np
 import fmcore as fm
 from benches import screen_numpy
 from benches.rscript import r_seconds
-from benches.timing import best_seconds, report
+from benches.timing import best_seconds, extra_megabytes, report
 from fmcore.designs.screen.beta import smooth_axes
 from fmcore.designs.screen.covariance import WorkingCovariance
 from fmcore.designs.screen.outcome_model import OutcomeModel
@@ -143,20 +143,10 @@ def defaults():
 
 
 def memory():
-    """Linux only: it resets and reads the peak resident size."""
-
-    def megabytes(field):
-        return int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) / 1024
-
     print("\nExtra peak memory, 490 subjects and 16 covariates")
     for count, options in [(100_000, {}), (100_000, {"transform": "rank"}), (476, {"test": "f"})]:
-        study = draw_study(0, 490, count, covariates=16, **SIGNAL)
-        Path("/proc/self/clear_refs").write_text("5")
-        before = megabytes("VmRSS:")
-        call(*study, **options)
-        print(
-            f"  table of {490 * count * 8 / 2**20:4.0f} MB, {options}: {megabytes('VmHWM:') - before:.0f} MB"
-        )
+        extra = extra_megabytes(partial(call, *draw_study(0, 490, count, covariates=16, **SIGNAL), **options))
+        print(f"  table of {490 * count * 8 / 2**20:4.0f} MB, {options}: {extra:.0f} MB")
 
 
 BENCHMARKS = {

@@ -1,4 +1,6 @@
+import ctypes
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -20,3 +22,16 @@ def report(title, seconds, ours="fmcore"):
     for name, value in seconds.items():
         ratio = "" if name == ours else f"{value / seconds[ours]:9.2f} x {ours}"
         print(f"  {name:42}{value:9.3f} s{ratio}", flush=True)
+
+
+def extra_megabytes(call):
+    """How far `call` raises the peak resident size. Linux only."""
+
+    def megabytes(field):
+        return int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) / 1024
+
+    ctypes.CDLL(None).malloc_trim(0)  # Memory that was freed earlier would hide new use.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = megabytes("VmRSS:")
+    call()
+    return megabytes("VmHWM:") - before

@@ -2,20 +2,26 @@
 
 from fmcore import simulate
 from fmcore._fmcore import __version__
+from fmcore.designs.curve_mediator import CurveMediatorResult, curve_mediator
 from fmcore.designs.screen import ScreenResult, screen
+from fmcore.designs.tvem import TvemResult, tvem
 from fmcore.errors import DataError, FmcoreWarning, ResamplingWarning
 from fmcore.inference.joint_significance import JointSignificance, joint_significance
 from fmcore.results.result import Result
 
 __all__ = [
+    "CurveMediatorResult",
     "DataError",
     "FmcoreWarning",
     "JointSignificance",
     "ResamplingWarning",
     "Result",
     "ScreenResult",
+    "TvemResult",
     "__version__",
+    "curve_mediator",
     "joint_significance",
     "screen",
     "simulate",
+    "tvem",
 ]

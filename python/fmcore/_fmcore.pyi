@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fmcore.arrays import Bools, Floats, Ints
+from fmcore.designs.curve_mediator.covariance import RowCovariance
 from fmcore.designs.screen.alpha import MediatorModels
 from fmcore.runtime import Runtime
 
@@ -42,6 +43,8 @@ class Scheme:
     def bootstrap(seed: int, replicates: int) -> Scheme: ...
     @staticmethod
     def cross_validation(seed: int, folds: int) -> Scheme: ...
+    @property
+    def replicates(self) -> int: ...
     def weights(self, replicate: int, subjects: int) -> Floats: ...
 
 def refit(models: Sequence[LinearModel], scheme: Scheme, runtime: Runtime) -> list[tuple[Floats, Bools]]:
@@ -67,3 +70,41 @@ class BetaTest:
         self, models: MediatorModels, mediators: Ints, seed: int, span: tuple[int, int], runtime: Runtime
     ) -> tuple[Floats, Ints]:
         """Each mediator's statistic, and how many of the permutations numbered `span` reach it."""
+
+class SmoothModel:
+    """Fits `smoothing.model._Problem` to all subjects, choosing the smoothing."""
+
+    def __init__(self, problem: Any, runtime: Runtime) -> None: ...
+    def estimate(self) -> dict[str, Any] | None:
+        """None if the fit did not converge."""
+
+    def predictors(self) -> Floats: ...
+    def score_products(self, runtime: Runtime) -> Floats:
+        """The middle of the subject-clustered sandwich."""
+
+class Calibration:
+    """Moves the last model's columns, from `first_column` on, with the mediators' means and covariance."""
+
+    def __init__(
+        self,
+        terms: Sequence[Any],
+        mediators: Sequence[SmoothModel],
+        influence: Floats,
+        sensitivity: Floats,
+        first_column: int,
+    ) -> None: ...
+
+def refit_smooth(
+    models: Sequence[SmoothModel],
+    scheme: Scheme,
+    span: tuple[int, int],
+    runtime: Runtime,
+    predict_last: bool = False,
+    calibration: Calibration | None = None,
+) -> tuple[Floats, list[tuple[Floats, Bools]], Floats]:
+    """For the replicates numbered `span`: the weights; each model's coefficients and which are
+    undetermined (all, if it failed); and the last model's predictors."""
+
+def solve_covariance(covariance: RowCovariance, columns: Floats) -> Floats: ...
+def covariance_deviance(covariance: RowCovariance, residuals: Floats) -> tuple[float, Floats, Floats, Floats]:
+    """With its slopes in each row's factors and residual, log decay, and nugget."""

@@ -10,12 +10,17 @@ import click
 
 import fmcore
 from fmcore.data.tables import find_column, missing_column, read_table
+from fmcore.designs.curve_mediator.call import Presmooth
+from fmcore.designs.curve_mediator.mediator import BetaShape
 from fmcore.designs.screen.beta import TestName
 from fmcore.designs.screen.covariance import CorrelationName
+from fmcore.inference.intervals import IntervalName
 from fmcore.inference.joint_significance import FDR_METHODS
 from fmcore.options import as_names
 from fmcore.results.files import check_writable
 from fmcore.results.result import REPORT_NAME, Result
+from fmcore.smoothing.families import FamilyName, LinkName
+from fmcore.smoothing.model import SmoothingName
 
 Command = Callable[..., None]
 SHARED_FILES = ("effects.csv", "curves.csv", REPORT_NAME)
@@ -48,13 +53,17 @@ _study_options = _with(
     click.argument("data"),
     click.option("--id", required=True, multiple=True, help="Subject column; repeat for a compound id."),
     click.option("--time", required=True, help="Time column."),
-    click.option("--exposure", required=True, help="Exposure column."),
     click.option("--outcome", required=True, help="Outcome column."),
     click.option("--covariate", "covariates", multiple=True, help="Covariate column; may be repeated."),
     click.option("--categorical", multiple=True, help="Column whose numbers are labels; may be repeated."),
     click.option("--subjects", metavar="FILE", help="One row per subject, for columns that DATA lacks."),
     click.option("--window", type=(float, float), metavar="START END", help="Times to analyse."),
     click.option("--contrast", type=(str, str), metavar="REFERENCE VALUE", help="Exposures to compare."),
+)
+_smoothing_options = _with(
+    click.option("--family", type=_choice(get_args(FamilyName)), help="Of the outcome.  [default: auto]"),
+    click.option("--smoothing", type=_choice(get_args(SmoothingName)), help="[default: reml]"),
+    click.option("--gamma", type=float, help="Above 1 gives smoother curves.  [default: 1]"),
 )
 _run_options = _with(
     click.option("--level", type=float, help="Interval level.  [default: 0.95]"),
@@ -75,6 +84,7 @@ def main() -> None:
 
 @main.command()
 @_study_options
+@click.option("--exposure", required=True, help="Exposure column.")
 @click.option("--mediators", required=True, metavar="FILE", help="One row per subject: id and mediators.")
 @click.option("--transform", type=_choice(["log", "rank"]), help="Applied to every mediator.")
 @click.option("--fdr", type=float, help="False discovery rate.  [default: 0.05]")
@@ -87,6 +97,34 @@ def main() -> None:
 def screen(out: Path | None, overwrite: bool, **options: Any) -> None:
     """Screen many baseline mediators. DATA has one row per subject and time."""
     _run(partial(_analyse, fmcore.screen, options), out, SCREEN_FILES, overwrite)
+
+
+@main.command("curve-mediator")
+@_study_options
+@click.option("--exposure", required=True, multiple=True, help="Exposure column; may be repeated.")
+@click.option("--mediator", required=True, multiple=True, help="Mediator column; may be repeated.")
+@click.option(
+    "--mediator-covariate", "mediator_covariates", multiple=True, help="For the mediators' models only."
+)
+@click.option(
+    "--outcome-covariate", "outcome_covariates", multiple=True, help="For the outcome's model only."
+)
+@click.option(
+    "--constant-effect", "constant_effects", multiple=True, help="Covariate with a constant effect."
+)
+@click.option("--link", type=_choice(get_args(LinkName)), help="Of the outcome.")
+@click.option("--mediator-family", type=_choice(get_args(FamilyName)), help="[default: auto]")
+@click.option("--presmooth", type=_choice(get_args(Presmooth)), help="[default: conditional]")
+@click.option(
+    "--knots", type=_count_or_word, metavar="auto|N", help="Interior knots of alpha.  [default: auto]"
+)
+@click.option("--beta-shape", type=_choice(get_args(BetaShape)), help="[default: smooth]")
+@click.option("--interval", type=_choice(get_args(IntervalName)), help="[default: percentile]")
+@_smoothing_options
+@_run_options
+def curve_mediator(out: Path | None, overwrite: bool, **options: Any) -> None:
+    """Mediation through a repeated measure, for one final outcome per subject."""
+    _run(partial(_analyse, fmcore.curve_mediator, options), out, SHARED_FILES, overwrite)
 
 
 @main.command()

@@ -11,19 +11,21 @@ def test_percentile_limits_are_order_statistics():
     values = np.append(500.0, np.random.default_rng(0).permutation(999) + 1.0)[:, None]
     summary = intervals.summarise(values, 0.95)
     assert_allclose([summary["lower"], summary["upper"]], [[25], [975]])
-    assert_allclose(intervals.p_values(values, null=24.5), 0.05)
+    assert_allclose(intervals.p_values(values - 24.5), 0.05)
 
 
 def test_a_band_over_independent_times_is_sidak():
     values = np.random.default_rng(0).normal(size=(40_000, 10))
     assert_allclose(
-        intervals.band(values, values, 0.95)["band_upper"], stats.norm.isf((1 - 0.95**0.1) / 2), rtol=0.04
+        intervals.Band(values, 0.95).limits(values)["band_upper"],
+        stats.norm.isf((1 - 0.95**0.1) / 2),
+        rtol=0.04,
     )
 
 
 def test_a_band_holds_its_share_of_skewed_draws():
     values = np.exp(np.random.default_rng(0).normal(size=(2000, 20)).cumsum(axis=1) / 4)
-    band = intervals.band(values, values, 0.9)
+    band = intervals.Band(values, 0.9).limits(values)
     inside = ((values >= band["band_lower"]) & (values <= band["band_upper"])).all(axis=1)
     assert inside[1:].mean() == pytest.approx(0.9, abs=0.002)
 

@@ -182,7 +182,7 @@ def test_a_rare_covariate_level_costs_no_replicates(visits, mediators):
 def test_an_arm_that_ends_early_is_reported(visits, mediators):
     visits["x"] = visits["id"] % 2
     late = (visits["x"] == 1) & (visits["time"] > 0.5)
-    assert "x = 1.0 were seen only" in run(visits[~late], mediators, knots="auto").summary()
+    assert "x = 1.0 have no data between" in run(visits[~late], mediators, knots="auto").summary()
 
 
 def test_a_few_late_visits_do_not_blow_up_the_intervals(visits, mediators):

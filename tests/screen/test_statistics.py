@@ -75,7 +75,10 @@ def dense_model(visits, fit, *, by_visits):
         subject, time, settings["correlation"], **settings["correlation_parameters"], variance=variance
     )
     design = np.column_stack(
-        [np.ones(subject.max()), visits.sort_values(["time", "dose"]).groupby("id")[["z1", "z2", "dose", "x"]].first()]
+        [
+            np.ones(subject.max()),
+            visits.sort_values(["time", "dose"]).groupby("id")[["z1", "z2", "dose", "x"]].first(),
+        ]
     )
     return subject, basis, null, y, white, design
 

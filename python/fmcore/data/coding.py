@@ -1,13 +1,14 @@
 """Exposures and covariates as model columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fmcore import _fmcore
-from fmcore.arrays import Floats
+from fmcore.arrays import Floats, Ints
 from fmcore.data.columns import Column
 from fmcore.errors import DataError, counted, listing
 from fmcore.options import as_pair
@@ -23,19 +24,45 @@ class Terms:
 
     matrix: Floats
     names: list[str]
+    labels: list[str]
+    """The name, with the level in brackets if there is one."""
+    spreads: Floats
+    zero: Floats
+    """Where each column's original zero now lies."""
 
     @classmethod
     def of(cls, columns: Sequence[Column], count: int) -> "Terms":
         """Reference-codes `columns`, which have `count` values each."""
         blocks = [_code(column) for column in columns]
-        names = [column.name for column, block in zip(columns, blocks, strict=True) for _ in block.T]
-        return cls(standardise(np.hstack([np.empty((count, 0)), *blocks]))[0], names)
+        names = [column.name for column, (_, labels) in zip(columns, blocks, strict=True) for _ in labels]
+        matrix = np.hstack([np.empty((count, 0)), *(block for block, _ in blocks)])
+        return cls.standardising(matrix, names, [label for _, labels in blocks for label in labels])
+
+    @classmethod
+    def standardising(cls, matrix: Floats, names: list[str], labels: list[str]) -> "Terms":
+        standard, spreads = standardise(matrix)
+        return cls(standard, names, labels, spreads, -matrix.mean(axis=0) / np.where(spreads > 0, spreads, 1))
 
     def __add__(self, other: "Terms") -> "Terms":
-        return Terms(np.hstack([self.matrix, other.matrix]), self.names + other.names)
+        return Terms(
+            np.hstack([self.matrix, other.matrix]),
+            self.names + other.names,
+            self.labels + other.labels,
+            np.append(self.spreads, other.spreads),
+            np.append(self.zero, other.zero),
+        )
 
-    def with_intercept(self) -> Floats:
-        return np.column_stack([np.ones(len(self.matrix)), self.matrix])
+    def take(self, rows: Ints) -> "Terms":
+        return replace(self, matrix=self.matrix[rows])
+
+    @cached_property
+    def reference(self) -> Floats:
+        """The lower value of a column that has two, and otherwise the mean."""
+        low, high = self.matrix.min(axis=0), self.matrix.max(axis=0)
+        return np.where(((self.matrix == low) | (self.matrix == high)).all(axis=0), low, 0.0)
+
+    def with_intercept(self, origin: Floats | float = 0.0) -> Floats:
+        return np.column_stack([np.ones(len(self.matrix)), self.matrix - origin])
 
     def check_enough_subjects(self) -> None:
         subjects, needed = len(self.matrix), len(self.names) + 1 + SPARE_SUBJECTS
@@ -49,6 +76,10 @@ class Terms:
             )
 
     def check_not_aliased(self) -> None:
+        if len(self.matrix) <= len(self.names):
+            raise DataError(
+                f"There are {len(self.names)} columns for {len(self.matrix)} rows. Drop some, or merge levels."
+            )
         triangle = _fmcore.qr(self.matrix)[1] / np.sqrt(len(self.matrix))
         for place in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-4)[:1]:
             weights = np.linalg.solve(triangle[:place, :place], triangle[:place, place])
@@ -69,6 +100,8 @@ class Exposure:
     labels: list[Any]
     steps: Floats
     """How far each comparison moves its standardised column."""
+    at_reference: Floats | None
+    """The columns at the reference. None compares each subject's own value with one unit more."""
     description: str
 
     @classmethod
@@ -81,6 +114,7 @@ class Exposure:
         if column.levels is None:
             reference, value = (0, 1) if pair is None else map(_contrast_number, pair)
             labels, matrix, step = [value], column.values[:, None], value - reference
+            origin, names = reference, [column.name]
         else:
             _code(column)  # Refuses absurd numbers of levels.
             levels = list(column.levels)
@@ -88,14 +122,19 @@ class Exposure:
             order = [place for place in range(len(levels)) if place not in chosen] + list(chosen[1:])
             reference, labels = levels[chosen[0]], [levels[place] for place in chosen[1:]]
             matrix, step = np.equal.outer(column.values, order).astype(float), 1
+            origin, names = 0, _level_labels(column, order)
         if labels == [reference]:
             raise DataError(f"contrast must compare two different values, not {contrast!r}.")
-        matrix, spread = standardise(matrix)
+        terms = Terms.standardising(matrix, [column.name] * len(names), names)
         per_unit = pair is None and column.levels is None and not column.is_binary
         comparison = "per unit" if per_unit else f"{', '.join(map(str, labels))} against {reference}"
-        terms = Terms(matrix, [column.name] * matrix.shape[1])
-        steps = step / spread[-len(labels) :]
-        return cls(column, terms, reference, labels, steps, f"{column.name} ({comparison})")
+        steps = step / terms.spreads[-len(labels) :]
+        at_reference = (
+            None if per_unit and len(np.unique(column.values)) > 2 else terms.zero + origin / terms.spreads
+        )
+        if per_unit and at_reference is not None:
+            at_reference = terms.reference
+        return cls(column, terms, reference, labels, steps, at_reference, f"{column.name} ({comparison})")
 
     def groups(self) -> list[tuple[Any, Any]]:
         """Each level with its subjects; nothing for an exposure that is a measurement."""
@@ -115,22 +154,31 @@ def standardise(matrix: Floats) -> tuple[Floats, Floats]:
 def check_varies(column: Column, noun: str) -> None:
     values = column.values[~np.isnan(column.values)]
     if np.ptp(values) <= max(1e-12 * np.abs(values).max(), 1e-100):
-        way_out = "Drop it." if noun == "covariate" else "Check the column, and who was left out."
+        way_out = (
+            "Drop it." if noun in ("covariate", "predictor") else "Check the column, and who was left out."
+        )
         raise DataError(
             f"The {noun} {column.name!r} is constant: it is {column.show(values[0])!r} for everyone "
             f"analysed. {way_out}"
         )
 
 
-def _code(column: Column) -> Floats:
+def _level_labels(column: Column, codes: Iterable[float]) -> list[str]:
+    if column.levels is not None and len(column.levels) == 2:
+        return [column.name for _ in codes]
+    return [f"{column.name}[{column.show(code)}]" for code in codes]
+
+
+def _code(column: Column) -> tuple[Floats, list[str]]:
     if column.levels is None:
-        return column.values[:, None]
+        return column.values[:, None], [column.name]
     if len(column.levels) > MAX_LEVELS:
         raise DataError(
             f"Column {column.name!r} has {len(column.levels):,} levels ({listing(column.levels, limit=3)}), "
             f"and the limit is {MAX_LEVELS}. If it is a measurement, make it numeric; if not, merge levels."
         )
-    return np.equal.outer(column.values, np.unique(column.values)[1:]).astype(float)
+    codes = np.unique(column.values)[1:]
+    return np.equal.outer(column.values, codes).astype(float), _level_labels(column, codes)
 
 
 def _check_group_sizes(column: Column) -> None:

@@ -59,7 +59,7 @@ def parse_column(series: "pd.Series[Any]", name: str) -> Column:
     if types.infer_dtype(series) == "boolean":
         return Column(name, parse_numbers(series, name), (False, True))
     if types.infer_dtype(series) not in ("string", "mixed", "mixed-integer"):
-        return Column(name, parse_numbers(series, name))
+        return parse_number_column(series, name)
 
     text = clean_text(series)
     codes, labels = pd.factorize(text, sort=True)
@@ -71,7 +71,7 @@ def parse_column(series: "pd.Series[Any]", name: str) -> Column:
     )
     has_stray_marks = numeric.any() and labels.str.match(_INSTRUMENT_MARK).any()
     if (numeric.all() and has_missing_words) or is_measured or has_stray_marks:
-        return Column(name, parse_numbers(series, name))
+        return parse_number_column(series, name)
     folded = labels.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if folded.has_duplicates:
         raise DataError(
@@ -88,6 +88,10 @@ def parse_measurement(series: "pd.Series[Any]", name: str) -> Column:
         text = clean_text(series)
         if text.nunique() <= 2 and pd.to_numeric(text, errors="coerce").isna().all():
             return parse_column(series, name).without_unused_levels()
+    return Column(name, parse_numbers(series, name))
+
+
+def parse_number_column(series: "pd.Series[Any]", name: str) -> Column:
     return Column(name, parse_numbers(series, name))
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from fmcore.arrays import Bools, Floats, Ints
-from fmcore.data.columns import LARGEST_VALUE, Column, check_finite, parse_numbers
+from fmcore.data.columns import LARGEST_VALUE, check_finite, parse_number_column, parse_numbers
 from fmcore.data.ids import Ids
 from fmcore.data.study import Role, StudyBuilder
 from fmcore.data.tables import Table, find_column, is_index_level, read_table
@@ -15,7 +15,7 @@ from fmcore.errors import DataError, counted, listing
 
 TRANSFORMS = (None, "log", "rank")
 _CHUNK_VALUES = 1 << 18
-_MEDIATOR = Role("mediator", lambda series, name: Column(name, parse_numbers(series, name)), fixed=True)
+_MEDIATOR = Role("mediator", parse_number_column, fixed=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fmcore.arrays import Bools, Floats, Ints
-from fmcore.data.columns import Column, parse_column, parse_measurement, parse_numbers
+from fmcore.data.columns import Column, parse_column, parse_measurement, parse_number_column
 from fmcore.data.ids import Ids
 from fmcore.data.tables import Table, get_column, missing_column, read_table
 from fmcore.errors import DataError, counted, listing
@@ -29,11 +29,14 @@ class Role:
     """True: one value per subject. False: one per row. None: whichever the data show."""
     required: bool = True
     """Whether a row is left out when the value is missing."""
+    way_out: str = "Correct it, or use its baseline value."
+    """For a value that should be fixed and is not."""
 
 
-TIME = Role("time", lambda series, name: Column(name, parse_numbers(series, name)), fixed=False)
+TIME = Role("time", parse_number_column, fixed=False)
 EXPOSURE = Role("exposure", parse_column, fixed=True)
 COVARIATE = Role("covariate", parse_column, fixed=None)
+BASELINE_COVARIATE = Role("covariate", parse_column, fixed=True)
 REPEATED_OUTCOME = Role("outcome", parse_measurement, fixed=False)
 
 
@@ -123,10 +126,10 @@ class StudyBuilder:
     def per_row(self, per_subject: Any, without_id: float) -> Any:
         return np.append(per_subject, without_id)[self.ids.codes]
 
-    def add(self, name: str, role: Role) -> None:
+    def add(self, name: str, role: Role) -> Column:
         column = self.read(name, role)
         self._columns[name] = column
-        if role.fixed is None and len(_subject_values(column.values, self.ids.codes, len(self.ids.keys))[1]):
+        if role is COVARIATE and len(_subject_values(column.values, self.ids.codes, len(self.ids.keys))[1]):
             time, codes = self._columns[self._time_name].values, self.ids.codes
             rows = np.lexsort((column.values, time, np.isnan(column.values), codes))
             self._earliest[name] = column.take(
@@ -134,6 +137,7 @@ class StudyBuilder:
             )
         if role.required:
             self._required.append(name)
+        return column
 
     def read(self, name: str, role: Role) -> Column:
         """The column for every row of the table. A subject's fixed value fills their other rows."""
@@ -160,7 +164,7 @@ class StudyBuilder:
             raise DataError(
                 f"The {role.noun} {name!r} changes within {counted(len(changing), 'subject')} "
                 f"({listing(self.ids.labels_of(changing))}), but this design needs one value for each. "
-                "Correct it, or use its baseline value."
+                f"{role.way_out}"
             )
         return column
 
@@ -171,7 +175,8 @@ class StudyBuilder:
             gone = np.setdiff1d(self.ids.codes[lost], self.ids.codes[self._kept])
             self._record(reason, self.ids.labels_of(gone[gone >= 0]), int(lost.sum()))
 
-    def build(self, window: Sequence[float] | None = None) -> Study:
+    def build(self, window: Sequence[float] | None = None, measured: Sequence[str] = ()) -> Study:
+        """A subject needs some value of each `measured` column, and a row needs a value of one of them."""
         time = self._columns[self._time_name].values
         if window is not None:
             start, end = as_pair("window", window, "(start, end)")
@@ -180,6 +185,11 @@ class StudyBuilder:
             self.exclude((time < float(start)) | (time > float(end)), "outside the window")
         for name in self._required:
             self.exclude(np.isnan(self._columns[name].values), f"missing {name}")
+        gaps = [np.isnan(self._columns[name].values) for name in measured]
+        for name, gap in zip(measured, gaps, strict=True):
+            self.exclude(~np.isin(self.ids.codes, self.ids.codes[self._kept & ~gap]), f"no value of {name}")
+        if gaps:
+            self.exclude(np.all(gaps, axis=0), f"missing {', '.join(map(str, measured))}")
 
         rows = np.flatnonzero(self._kept)
         rows = rows[np.lexsort((time[rows], self.ids.codes[rows]))]

@@ -1,63 +1,125 @@
 """Intervals, bands and p-values from draws. Arrays hold the estimate first, then one row per draw."""
 
+from typing import Literal
+
 import numpy as np
 from scipy import special
 
 from fmcore.arrays import Floats
 
+IntervalName = Literal["percentile", "normal", "basic", "bca"]
 
-def summarise(values: Floats, level: float) -> dict[str, Floats]:
-    """Estimate, standard error and percentile interval of each column."""
+
+def summarise(
+    values: Floats, level: float, method: IntervalName = "percentile", acceleration: Floats | float = 0.0
+) -> dict[str, Floats]:
+    """Each column's estimate, standard error and interval."""
     estimate, draws = values[0], values[1:]
     if len(draws) < 2:
-        return {"estimate": estimate} | {
-            name: np.full_like(estimate, np.nan) for name in ("se", "lower", "upper")
-        }
-    lower, upper = _quantiles(draws, [(1 - level) / 2, (1 + level) / 2])
-    return {"estimate": estimate, "se": draws.std(axis=0, ddof=1), "lower": lower, "upper": upper}
+        return {"estimate": estimate} | dict.fromkeys(
+            ("se", "lower", "upper"), np.full_like(estimate, np.nan)
+        )
+    error, shares = draws.std(axis=0, ddof=1), np.array([[1 - level], [1 + level]]) / 2
+    if method == "normal":
+        limits = estimate + special.ndtri(shares) * error
+    elif method == "basic":
+        limits = 2 * estimate - _quantiles(draws, shares)[::-1]
+    elif method == "bca":
+        bias = _median_bias(values)
+        shifted = bias + special.ndtri(shares)
+        limits = _quantiles(
+            draws, special.ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-9))
+        )
+    else:
+        limits = _quantiles(draws, shares)
+    return {"estimate": estimate, "se": error, "lower": limits[0], "upper": limits[1]}
 
 
-def p_values(values: Floats, null: Floats | float = 0.0) -> Floats:
-    """Two-sided: the level at which the percentile interval would reach `null`."""
-    draws = values[1:]
+def p_values(
+    values: Floats, method: IntervalName = "percentile", acceleration: Floats | float = 0.0
+) -> Floats:
+    """Two-sided: one minus the level at which the interval would reach zero."""
+    estimate, draws = values[0], values[1:]
     if len(draws) < 2:
-        return np.full_like(values[0], np.nan)
-    tail = np.minimum((draws <= null).sum(axis=0), (draws >= null).sum(axis=0))
-    return np.minimum(1.0, 2 * (tail + 1) / (len(draws) + 1))
+        return np.full_like(estimate, np.nan)
+    if method == "normal":
+        return 2 * special.ndtr(-np.abs(estimate) / np.maximum(draws.std(axis=0, ddof=1), 1e-300))
+    null = 2 * estimate if method == "basic" else 0.0
+    below, above = ((side.sum(axis=0) + 1) / (len(draws) + 1) for side in (draws <= null, draws >= null))
+    tail = np.minimum(np.minimum(below, above), 0.5)
+    if method == "bca":
+        bias = _median_bias(values)
+        shifted = np.where(below < above, 1, -1) * special.ndtri(tail) - bias
+        tail = special.ndtr(-np.abs(shifted / np.maximum(1 + acceleration * shifted, 1e-9) - bias))
+    return 2 * tail
 
 
-def band(values: Floats, on_grid: Floats, level: float, df: float = np.inf) -> dict[str, Floats]:
-    """A band at the times of `values` that holds `level` of the drawn curves over the whole grid.
+def jackknife_acceleration(values: Floats) -> Floats:
+    """BCa's, from the estimates that leave out one subject, or one group of subjects, at a time."""
+    influence = values[1:].mean(axis=0) - values[1:]
+    influence = influence / np.maximum(np.abs(influence).max(axis=0), 1e-300)
+    return np.sum(influence**3, axis=0) / (6 * np.maximum(np.sum(influence**2, axis=0), 1) ** 1.5)
 
-    It widens both arms of the pointwise interval by one factor, so it keeps the skew of a product,
+
+class Band:
+    """Bands that hold a share of the drawn curves over a whole grid, and the test that goes with them.
+
+    A band widens both arms of the pointwise interval by one factor. So it keeps the skew of a product,
     and a few wild replicates do not move it as they would move a standard error. `df` allows for the
     spread being estimated from few subjects, as Student's t does.
     """
-    if len(values) < 3:
-        return {name: np.full_like(values[0], np.nan) for name in ("band_lower", "band_upper")}
-    shares = [(1 - level) / 2, 0.5, (1 + level) / 2]
-    lower, centre, upper = _quantiles(on_grid[1:], shares)
-    deviations = on_grid[1:] - centre
-    arms = np.where(deviations > 0, upper - centre, lower - centre)
-    reach = np.divide(deviations, arms, out=np.zeros_like(deviations), where=arms != 0).max(axis=1)
-    factor = max(1.0, float(_quantiles(reach, [level])[0]))
-    normal = special.ndtri(shares[2])
-    factor = -special.stdtrit(df, special.ndtr(-min(factor * normal, 8))) / normal if df < np.inf else factor
-    if values is not on_grid:
-        lower, centre, upper = _quantiles(values[1:], shares)
-    widening = factor - 1
-    return {
-        "band_lower": lower - widening * (centre - lower),
-        "band_upper": upper + widening * (upper - centre),
-    }
+
+    def __init__(self, on_grid: Floats, level: float, df: float = np.inf) -> None:
+        self._on_grid, self._level, self._df = on_grid, level, df
+        self._shares = np.array([[1 - level], [1], [1 + level]]) / 2
+        self._normal = special.ndtri((1 + level) / 2)
+        self._has_draws = len(on_grid) > 2
+        if self._has_draws:
+            self._pointwise = _quantiles(on_grid[1:], self._shares)
+            self._reaches = self._reach(on_grid[1:])
+
+    def _reach(self, curves: Floats) -> Floats:
+        """How many arms from the centre each curve strays at its furthest."""
+        lower, centre, upper = self._pointwise
+        deviations = curves - centre
+        arms = np.where(deviations > 0, upper - centre, lower - centre)
+        return np.divide(deviations, arms, out=np.zeros_like(deviations), where=arms != 0).max(axis=-1)
+
+    def limits(self, values: Floats) -> dict[str, Floats]:
+        """At the times of `values`, which may be any."""
+        if not self._has_draws:
+            return dict.fromkeys(("band_lower", "band_upper"), np.full_like(values[0], np.nan))
+        factor = max(1.0, _quantiles(self._reaches[:, None], np.array([[self._level]])).item())
+        if self._df < np.inf:
+            factor = -special.stdtrit(self._df, special.ndtr(-min(factor * self._normal, 8))) / self._normal
+        lower, centre, upper = (
+            self._pointwise if values is self._on_grid else _quantiles(values[1:], self._shares)
+        )
+        widening = factor - 1
+        return {
+            "band_lower": lower - widening * (centre - lower),
+            "band_upper": upper + widening * (upper - centre),
+        }
+
+    def p_value(self) -> float:
+        """Of the curve being zero at all times. It is below 1 - level when the band leaves zero somewhere."""
+        if not self._has_draws:
+            return np.nan
+        reach = self._reach(np.zeros_like(self._on_grid[0]))
+        if self._df < np.inf:
+            reach = -special.ndtri(special.stdtr(self._df, -reach * self._normal)) / self._normal
+        return float(np.sum(self._reaches >= reach) + 1) / (len(self._reaches) + 1)
 
 
-def _quantiles(draws: Floats, shares: list[float]) -> list[Floats]:
-    """The (B + 1)p-th smallest of B draws. Sorting is vectorised in NumPy and beats `np.quantile`."""
+def _median_bias(values: Floats) -> Floats:
+    below = np.sum(values[1:] < values[0], axis=0) + np.sum(values[1:] == values[0], axis=0) / 2
+    return special.ndtri((below + 0.5) / len(values))
+
+
+def _quantiles(draws: Floats, shares: Floats) -> Floats:
+    """The (B + 1)p-th smallest of B draws, for shares by columns. Sorting beats `np.quantile` in speed."""
     ordered = np.sort(draws.T, axis=-1).T
-    places = np.clip(np.array(shares) * (len(draws) + 1) - 1, 0, len(draws) - 1)
-    below = np.minimum(places.astype(int), len(draws) - 2)
-    return [
-        ordered[start] + (place - start) * (ordered[start + 1] - ordered[start])
-        for start, place in zip(below, places, strict=True)
-    ]
+    places = np.clip(shares * (len(draws) + 1) - 1, 0, len(draws) - 1)
+    starts, columns = np.minimum(places.astype(int), len(draws) - 2), np.arange(draws.shape[1])
+    below, above = ordered[starts, columns], ordered[starts + 1, columns]
+    return below + (places - starts) * (above - below)

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from fmcore.arrays import Floats, Ints
 from fmcore.data.coding import Exposure
 from fmcore.data.study import Study
 from fmcore.errors import ResamplingWarning, counted, listing
@@ -36,20 +38,45 @@ def covariate_notes(study: Study, covariates: Sequence[str]) -> list[str]:
     changing = {name: study.subjects_who_change(name) for name in covariates if name in study.earliest}
     return [
         f"The covariate {name!r} changes over time in only {counted(len(subjects), 'subject')} "
-        f"({listing(study.ids[subject] for subject in subjects)}). It was taken as time-varying: check for typing errors."
+        f"({listing(study.ids[subject] for subject in subjects)}). It was taken as time-varying: "
+        "check for typing errors."
         for name, subjects in changing.items()
         if 0 < len(subjects) <= max(1, RARE_CHANGE * study.n_subjects)
     ]
 
 
-def follow_up_notes(study: Study, exposure: Exposure) -> list[str]:
-    """Names each level of the exposure that was not seen over the whole time range."""
-    notes, start, end = [], study.time.min(), study.time.max()
-    for level, members in exposure.groups():
-        times = np.unique(study.time[members[study.subject_of_row]])
-        if max(times[0] - start, end - times[-1]) > TOLERATED_GAP * (end - start):
-            notes.append(
-                f"Subjects with {exposure.column.name} = {level} were seen only from time {times[0]:g} to "
-                f"{times[-1]:g}. Outside that range the curves, and so the effects, are extrapolated: set `window`."
+@dataclass(frozen=True)
+class Gap:
+    """A stretch of time in which some subjects were seen, but none at one level of the exposure."""
+
+    who: str
+    start: float
+    end: float
+    is_serious: bool
+
+    def __str__(self) -> str:
+        return f"Subjects with {self.who} have no data between times {self.start:g} and {self.end:g}"
+
+
+def follow_up_gaps(times: Floats, owners: Ints, exposure: Exposure) -> list[Gap]:
+    return [
+        gap
+        for level, members in exposure.groups()
+        for gap in gaps_in(times[members[owners]], times, f"{exposure.column.name} = {level}")
+    ]
+
+
+def gaps_in(own: Floats, everyone: Floats, who: str) -> list[Gap]:
+    """A gap is serious when it is long, and chance is no explanation given how many others were seen in it."""
+    first, last = everyone.min(), everyone.max()
+    seen, gaps = np.concatenate([[first], np.unique(own), [last]]), []
+    for place in np.flatnonzero(np.diff(seen) > TOLERATED_GAP * (last - first)):
+        start, end = seen[place : place + 2]
+        after = everyone >= start if place == 0 else everyone > start
+        before = everyone <= end if place == len(seen) - 2 else everyone < end
+        if others := np.count_nonzero(after & before):
+            is_serious = (
+                end - start > 2 * TOLERATED_GAP * (last - first) and others * len(own) / len(everyone) > 10
             )
-    return notes
+            gaps.append(Gap(who, start, end, is_serious))
+    return gaps

@@ -19,6 +19,7 @@ from fmcore.errors import counted
 from fmcore.results.estimates import Estimates, Key
 from fmcore.results.files import as_csv, write_files
 from fmcore.results.sections import Section, as_html, as_text
+from fmcore.smoothing.families import Family
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,9 +32,10 @@ class Question:
     """What was asked, in the user's own names."""
 
     time: str
-    exposure: str
+    exposure: str | None
     outcome: str
     covariates: Sequence[str]
+    mediators: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,6 +49,11 @@ class Result(ABC):
 
     _title: ClassVar[str]
     _effects_heading: ClassVar[str] = "Effects"
+    _assumptions: ClassVar[str] = (
+        "The effects are causal only if the covariates remove all confounding between exposure, mediators and "
+        "outcome, no confounder of mediator and outcome is itself affected by the exposure unless the model "
+        "includes it as such, and the models have the right form."
+    )
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -57,6 +64,11 @@ class Result(ABC):
     def curves(self) -> pd.DataFrame:
         """Every curve on the default grid, with pointwise intervals and simultaneous bands."""
         return self._estimates.curve_table.copy()
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """For every curve, the p-value of its being zero at all times. It agrees with the band."""
+        return self._estimates.test_table.copy()
 
     @property
     def sample(self) -> dict[str, Any]:
@@ -90,9 +102,9 @@ class Result(ABC):
         return as_text(self._sections())
 
     def plot(self) -> "Figure":
-        from matplotlib import pyplot
+        from fmcore.results.plots import new_figure
 
-        figure = pyplot.figure(layout="constrained")
+        figure = new_figure()
         self._draw(figure)
         return figure
 
@@ -131,12 +143,23 @@ class Result(ABC):
 
     def _effect_label(self) -> str:
         risk = self._estimates.link_scale == "difference"
-        return f"{'risk difference in' if risk else 'effect on'} {self._question.outcome}"
+        return f"{'risk difference in' if risk else 'effect on'} {self._question.outcome}{self._link_label()}"
+
+    def _link_label(self) -> str:
+        is_plain = self._estimates.is_additive
+        return "" if is_plain else " (log odds)" if self._diagnostics["link"] == "logit" else " (log scale)"
 
     def _sections(self) -> list[Section]:
         question, sample = self._question, self._sample
+        mediators = ", ".join(question.mediators)
+        roles = {
+            "Exposure": question.exposure,
+            "Mediator": mediators,
+            "Outcome": question.outcome,
+            "Time": question.time,
+        }
         lines = [
-            f"Exposure: {question.exposure}. Outcome: {question.outcome}. Time: {question.time}.",
+            " ".join(f"{role}: {name}." for role, name in roles.items() if name),
             f"Covariates: {', '.join(map(str, question.covariates)) or 'none'}.",
             f"Analysed: {counted(sample['subjects'], 'subject')}, {counted(sample['rows'], 'row')}.",
         ]
@@ -153,12 +176,19 @@ class Result(ABC):
         keys = ["effect", *(name for name in Key._fields[1:] if table[name].nunique(dropna=False) > 1)]
         replicates = diagnostics["n_boot"] - diagnostics["failed_replicates"]
         after = [
-            f"{100 * estimates.level:g}% intervals from {counted(replicates, 'bootstrap replicate')}."
+            f"{100 * estimates.level:g}% {diagnostics.get('interval', 'percentile')} intervals from "
+            f"{counted(replicates, 'bootstrap replicate')}."
             if replicates > 1
             else "There are no intervals, as there are no bootstrap replicates."
         ]
         if estimates.link_scale == "difference":
             after.append("The outcome is binary, and effects are risk differences.")
+        elif not estimates.is_additive:
+            family = Family(diagnostics["family"], diagnostics["link"])
+            after.append(
+                f"The link scale is the log of the ratio, here a conditional {family.ratio_name}. Differences are "
+                f"in the average {'risk' if family.name == 'binomial' else 'count'}."
+            )
         totals = table[(table["effect"] == "total") & (table["scale"] == estimates.link_scale)]
         if ((totals["lower"] <= 0) & (totals["upper"] >= 0)).any():
             after.append(
@@ -173,17 +203,10 @@ class Result(ABC):
         figure, image = Figure(layout="constrained"), io.BytesIO()
         self._draw(figure)
         figure.savefig(image, format="png", dpi=150)
-        seed = self._diagnostics["seed"]
+        seed = self._diagnostics.get("seed")
         closing = [
             Section("Method", [self._method()]),
-            Section(
-                "Assumptions",
-                [
-                    "The effects are causal only if the covariates remove all confounding between exposure, "
-                    "mediators and outcome, no confounder of mediator and outcome is itself affected by the "
-                    "exposure unless the model includes it as such, and the models have the right form."
-                ],
-            ),
+            Section("Assumptions", [self._assumptions]),
             Section("Software", [f"fmcore {__version__}" + ("." if seed is None else f", seed {seed}.")]),
         ]
         encoded = base64.b64encode(image.getvalue()).decode()

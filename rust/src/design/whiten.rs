@@ -1,6 +1,6 @@
 //! Working correlations as a whitening step.
 
-use ndarray::{ArrayView1, ArrayViewMut2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut2};
 
 use super::Subjects;
 use crate::error::{Result, require};
@@ -16,25 +16,29 @@ pub struct Whitener {
 
 struct Step {
     decay: f64,
+    nugget: f64,
     gain: f64,
     innovation_sd: f64,
 }
 
 impl Whitener {
-    /// `decay` of a subject's first row is ignored.
-    pub fn new(subjects: &Subjects, decay: ArrayView1<f64>, nugget: f64) -> Result<Self> {
-        require(decay.len() == subjects.row_count(), "one decay is needed per row")?;
+    /// `decay` of a subject's first row is ignored. `nugget` may change only where `decay` is zero.
+    pub fn new(subjects: &Subjects, decay: ArrayView1<f64>, nugget: ArrayView1<f64>) -> Result<Self> {
+        require(
+            [decay.len(), nugget.len()] == [subjects.row_count(); 2],
+            "each row needs a decay and a nugget",
+        )?;
         let mut steps = Vec::with_capacity(decay.len());
         for rows in subjects.iter() {
             let mut state_variance = 0.0;
             for row in rows.clone() {
-                let decay = if row == rows.start { 0.0 } else { decay[row] };
+                let (decay, nugget) = (if row == rows.start { 0.0 } else { decay[row] }, nugget[row]);
                 state_variance = decay * decay * state_variance + (1.0 - decay * decay) * (1.0 - nugget);
                 let innovation_variance = state_variance + nugget;
                 require(innovation_variance > 0.0, "the working correlation is not positive definite")?;
                 let gain = state_variance / innovation_variance;
                 state_variance *= 1.0 - gain;
-                steps.push(Step { decay, gain, innovation_sd: innovation_variance.sqrt() });
+                steps.push(Step { decay, nugget, gain, innovation_sd: innovation_variance.sqrt() });
             }
         }
         Ok(Self { steps })
@@ -59,17 +63,56 @@ impl Whitener {
         }
         Ok(())
     }
+
+    /// Reverse-mode derivatives of `f(white) + log_determinant`, where `white` is `input` whitened.
+    /// `slopes` comes in as `df/d white` and leaves as `df/d input`, which is the transposed whitening.
+    /// Returns the slopes in each row's log decay and nugget.
+    pub fn pull_back(
+        &self,
+        input: &Array2<f64>,
+        white: &Array2<f64>,
+        slopes: &mut Array2<f64>,
+    ) -> (Array1<f64>, Array1<f64>) {
+        let width = slopes.ncols();
+        let [input, white] = [input, white].map(|rows| rows.as_slice().expect("rows are contiguous"));
+        let slopes = slopes.as_slice_mut().expect("rows are contiguous");
+        let (mut by_decay, mut by_nugget) =
+            (Array1::zeros(self.steps.len()), Array1::zeros(self.steps.len()));
+        let (mut by_states, mut by_posterior) = (vec![0.0; width], 0.0);
+        for (row, &Step { decay, nugget, gain, innovation_sd }) in self.steps.iter().enumerate().rev() {
+            let precision = innovation_sd.recip();
+            let (mut by_log_variance, mut by_gain, mut by_log_decay) = (1.0, 0.0, 0.0);
+            for (place, by_state) in (row * width..).zip(&mut by_states) {
+                let innovation = white[place] * innovation_sd;
+                by_log_variance -= 0.5 * white[place] * slopes[place];
+                by_gain += *by_state * innovation;
+                slopes[place] = slopes[place] * precision + gain * *by_state;
+                by_log_decay += (*by_state - slopes[place]) * (input[place] - innovation);
+                *by_state = decay * (*by_state - slopes[place]);
+            }
+            let prior = gain * innovation_sd * innovation_sd;
+            by_gain -= by_posterior * prior;
+            let by_variance = (by_log_variance - by_gain * gain) * precision * precision;
+            let by_prior = by_posterior * (1.0 - gain) + by_gain * precision * precision + by_variance;
+            by_nugget[row] = by_variance - by_prior * (1.0 - decay * decay);
+            by_decay[row] = by_log_decay + 2.0 * by_prior * (prior - (1.0 - nugget));
+            by_posterior = decay * decay * by_prior;
+        }
+        (by_decay, by_nugget)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use ndarray::{Array2, array};
+    use ndarray::array;
 
     #[test]
     fn whitening_both_sides_of_the_correlation_gives_the_identity() {
         let subjects = Subjects::new(vec![0, 3, 4]).unwrap();
-        let whitener = Whitener::new(&subjects, array![9.0, 1.0, 0.5, 9.0].view(), 0.2).unwrap();
+        let whitener =
+            Whitener::new(&subjects, array![9.0, 1.0, 0.5, 9.0].view(), Array1::from_elem(4, 0.2).view())
+                .unwrap();
         let mut matrix =
             array![[1.0, 0.8, 0.4, 0.0], [0.8, 1.0, 0.4, 0.0], [0.4, 0.4, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
         whitener.apply(matrix.view_mut()).unwrap();
@@ -81,6 +124,6 @@ mod tests {
     #[test]
     fn tied_rows_without_a_nugget_are_refused() {
         let subjects = Subjects::new(vec![0, 2]).unwrap();
-        assert!(Whitener::new(&subjects, array![0.0, 1.0].view(), 0.0).is_err());
+        assert!(Whitener::new(&subjects, array![0.0, 1.0].view(), Array1::zeros(2).view()).is_err());
     }
 }

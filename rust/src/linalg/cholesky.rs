@@ -42,6 +42,10 @@ impl Cholesky {
         self.lower[[column, column]] == ALIASED_PIVOT
     }
 
+    pub fn log_determinant(&self) -> f64 {
+        2.0 * self.lower.diag().iter().map(|pivot| pivot.ln()).sum::<f64>()
+    }
+
     /// `right = L^-1 right`.
     pub fn forward(&self, mut right: ArrayViewMut2<f64>) {
         solve_lower_triangular_in_place(as_faer(self.lower.view()), as_faer_mut(right.view_mut()), Par::Seq);

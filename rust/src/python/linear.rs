@@ -1,6 +1,6 @@
 //! Bindings for whitening, least squares and resampling.
 
-use ndarray::{Array2, Array3};
+use ndarray::{Array1, Array2, Array3};
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
@@ -26,14 +26,14 @@ pub fn whiten<'py>(
     let subjects = Subjects::new(indices(&offsets)?)?;
     let (decay, mut columns) = (decay.as_array(), columns.as_array().to_owned());
     let log_determinant = py.detach(|| -> Result<f64> {
-        let whitener = Whitener::new(&subjects, decay, nugget)?;
+        let whitener = Whitener::new(&subjects, decay, Array1::from_elem(decay.len(), nugget).view())?;
         whitener.apply(columns.view_mut())?;
         Ok(whitener.log_determinant())
     })?;
     Ok((columns.into_pyarray(py), log_determinant))
 }
 
-type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+pub(super) type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
 #[pyfunction]
 pub fn qr<'py>(py: Python<'py>, matrix: PyReadonlyArray2<f64>) -> PyResult<(Matrix<'py>, Matrix<'py>)> {
@@ -110,6 +110,11 @@ impl Scheme {
         Self(resample::Scheme::CrossValidation { seed, folds })
     }
 
+    #[getter]
+    fn replicates(&self) -> usize {
+        self.0.replicates()
+    }
+
     fn weights<'py>(&self, py: Python<'py>, replicate: usize, subjects: usize) -> Bound<'py, PyArray1<f64>> {
         self.0.weights(replicate, subjects).into_pyarray(py)
     }
@@ -132,12 +137,12 @@ pub fn refit<'py>(
         "the models must share their subjects",
     )?;
     let fits = runtime.run(py, |job| {
-        scheme.0.map(subjects, job, |weights| {
-            models
+        scheme.0.map(0..scheme.0.replicates(), subjects, job, |weights| {
+            Ok(models
                 .iter()
                 .map(|model| model.solve(weights))
                 .map(|fit| (fit.aliased(), fit.coefficients))
-                .collect::<Vec<_>>()
+                .collect::<Vec<_>>())
         })
     })?;
     let draws = designs.iter().enumerate().map(|(model, design)| {

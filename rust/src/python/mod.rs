@@ -2,6 +2,7 @@
 
 mod linear;
 mod screen;
+mod smooth;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -48,4 +49,6 @@ mod _fmcore {
     use super::linear::{LinearModel, Scheme, qr, refit, whiten};
     #[pymodule_export]
     use super::screen::{BetaTest, fit_alpha, mediator_residuals, permutations};
+    #[pymodule_export]
+    use super::smooth::{Calibration, SmoothModel, covariance_deviance, refit_smooth, solve_covariance};
 }

@@ -1,5 +1,11 @@
 //! Refitting under subject weights. The bootstrap and cross-validation differ only in the weights.
 
+mod calibration;
+
+pub use calibration::{Calibration, MediatorTerms};
+
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use crate::error::Result;
@@ -10,7 +16,7 @@ use crate::runtime::Job;
 pub enum Scheme {
     /// Replicate `r` counts how often each subject is drawn with replacement.
     Bootstrap { seed: u64, replicates: usize },
-    /// Replicate `r` gives no weight to fold `r`.
+    /// Replicate `r` gives no weight to fold `r`. With a fold per subject, this is the jackknife.
     CrossValidation { seed: u64, folds: usize },
 }
 
@@ -43,15 +49,16 @@ impl Scheme {
     /// Calls `refit` on each replicate's weights in parallel, and keeps the replicates in order.
     pub fn map<T: Send>(
         self,
+        replicates: Range<usize>,
         subjects: usize,
         job: &Job,
-        refit: impl Fn(&[f64]) -> T + Sync,
+        refit: impl Fn(&[f64]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        (0..self.replicates())
+        replicates
             .into_par_iter()
             .with_max_len(1)
             .map(|replicate| {
-                let outcome = refit(&self.weights(replicate, subjects));
+                let outcome = refit(&self.weights(replicate, subjects))?;
                 job.advance(1).map(|()| outcome)
             })
             .collect()

@@ -29,8 +29,8 @@ from fmcore.options import (
     check_count,
     check_fraction,
 )
-from fmcore.results.estimates import Estimates, default_grid
-from fmcore.results.notes import covariate_notes, follow_up_notes, replicate_notes
+from fmcore.results.estimates import Estimates, summarise_effects
+from fmcore.results.notes import covariate_notes, follow_up_gaps, replicate_notes
 from fmcore.results.result import Question
 from fmcore.runtime import Progress, Runtime
 
@@ -166,11 +166,9 @@ def screen(
 
     scale = "difference" if variables.outcome.is_binary else "link"
     failed = n_boot + 1 - len(joint.direct)
-    notes = (
-        follow_up_notes(study, variables.exposure)
-        + covariate_notes(study, covariates)
-        + replicate_notes(n_boot, failed, level)
-    )
+    gaps = follow_up_gaps(study.time, study.subject_of_row, variables.exposure)
+    notes = [f"{gap}. The effects there are extrapolated: consider `window`." for gap in gaps]
+    notes += covariate_notes(study, covariates) + replicate_notes(n_boot, failed, level)
     notes += _joint_fit_notes(joint)
     if found.hidden_by_resolution:
         notes.append(
@@ -178,14 +176,11 @@ def screen(
             'as none reached the observed statistic. Use n_permutations="auto" or a larger number.'
         )
         warnings.warn(notes[-1], ResamplingWarning, stacklevel=2)
+    effects, curves = joint.estimands(names, scale)
     return ScreenResult(
         _question=Question(time, variables.exposure.description, variables.outcome.description, covariates),
-        _estimates=Estimates.of(
-            *joint.estimands(names, scale),
-            default_grid(study.time),
-            level,
-            link_scale=scale,
-            band_df=joint.band_df,
+        _estimates=Estimates(
+            list(effects), summarise_effects(effects, level), curves, level, link_scale=scale
         ),
         _sample=study.sample()
         | {

@@ -9,8 +9,8 @@ from fmcore import _fmcore
 from fmcore.arrays import Bools, Floats
 from fmcore.designs.screen.candidates import NEGLIGIBLE, MediatorSet, capacity, main_components
 from fmcore.designs.screen.outcome_model import OutcomeModel
-from fmcore.results.curves import SplineCurve
-from fmcore.results.estimates import Key
+from fmcore.results.curves import SplineCurve, default_grid
+from fmcore.results.estimates import Key, decomposition
 from fmcore.runtime import Runtime
 
 SPARE_SUBJECTS = 8
@@ -101,9 +101,8 @@ class JointFit:
         effects: dict[Key, Floats] = {}
         averages = self.null.basis.averages()
 
-        def add_curve(key: Key, values: Floats) -> Floats:
+        def add_curve(key: Key, values: Floats) -> None:
             coefficients[key], effects[key] = values, values @ averages
-            return effects[key]
 
         for place, label in enumerate(labels):
             indirect, elsewhere = (
@@ -111,19 +110,20 @@ class JointFit:
                 for part in (slice(len(names)), slice(len(names), None))
             )
             direct = self.direct[:, place] + elsewhere
-            mediated = add_curve(Key("indirect", scale, label), indirect)
+            add_curve(Key("indirect", scale, label), indirect)
             add_curve(Key("direct", scale, label), direct)
-            total = add_curve(Key("total", scale, label), direct + indirect)
-            effects[Key("proportion", scale, label)] = np.divide(
-                mediated, total, out=np.zeros_like(total), where=mediated != 0
-            )
+            add_curve(Key("total", scale, label), direct + indirect)
+            effects |= decomposition(scale, label, indirect @ averages, direct @ averages)
         for mediator, name in enumerate(names):
             for place, label in enumerate(labels):
                 alpha = self.alpha[:, mediator, place]
                 add_curve(Key("indirect", scale, label, name), alpha[:, None] * self.beta[:, mediator])
                 effects[Key("alpha", "link", label, name)] = alpha
             add_curve(Key("beta", scale, None, name), self.beta[:, mediator])
-        return effects, {key: SplineCurve(self.null.basis, values) for key, values in coefficients.items()}
+        grid, df = default_grid(self.null.variables.study.time), self.band_df
+        return effects, {
+            key: SplineCurve(grid, self.null.basis, values, df) for key, values in coefficients.items()
+        }
 
 
 def _effective_subjects(shares: Floats) -> Floats:

@@ -54,7 +54,7 @@ class Variables:
         (at_start + baseline).check_enough_subjects()
         baseline.check_not_aliased()
         if varying:
-            (Terms(baseline.matrix[study.subject_of_row], baseline.names) + by_row).check_not_aliased()
+            (baseline.take(study.subject_of_row) + by_row).check_not_aliased()
         mediator_design = baseline.with_intercept()
         for column in at_start.matrix.T:
             # A first value may repeat other columns, as when nobody is on a drug at entry.

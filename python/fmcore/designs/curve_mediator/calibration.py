@@ -1,0 +1,154 @@
+"""Regression calibration: each curve is replaced by its expectation given all that is known of the subject.
+
+Interpolated curves carry error, which shrinks β and the indirect effect however many subjects there are.
+The error of a conditional expectation is uncorrelated with it, and does no such harm.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+
+from fmcore import _fmcore
+from fmcore.arrays import Floats, Ints
+from fmcore.designs.curve_mediator.covariance import (
+    LOG_RATE,
+    LOG_SD,
+    NOISE,
+    TREND,
+    StackedRows,
+    estimate_covariance,
+    unit_time,
+)
+from fmcore.designs.curve_mediator.mediator import Mediator
+from fmcore.runtime import Runtime
+
+TIME_BLOCK = 4096
+NUDGE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class _Terms:
+    """`MediatorTerms` in the core."""
+
+    offsets: Ints
+    gains: Floats
+    columns: Floats
+    curves: Floats
+    quadrature: Floats
+    first_integral: int
+
+
+def is_persistent(mediator: Mediator) -> bool:
+    """Whether a subject's visits resemble each other beyond chance, as neighbours or overall."""
+    residuals, starts = mediator.residuals, mediator.offsets[:-1]
+    same_subject = np.append(np.diff(mediator.owners) == 0, False)
+    neighbours = np.add.reduceat(residuals * np.roll(residuals, -1) * same_subject, starts)
+    all_pairs = np.add.reduceat(residuals, starts) ** 2 - np.add.reduceat(residuals**2, starts)
+    return any(sums.sum() > 2 * np.sqrt(np.sum(sums**2)) for sums in (neighbours, all_pairs))
+
+
+class Calibration:
+    """The outcome model's columns for `mediators`, side by side. A single value stands for itself."""
+
+    def __init__(self, mediators: Sequence[Mediator], runtime: Runtime) -> None:
+        self.mediators, self._rows = mediators, StackedRows(mediators)
+        self._parameters, self._is_free = estimate_covariance(self._rows, runtime)
+        self._quadrature = linalg.block_diag(
+            *(
+                mediator.quadrature * spread
+                for mediator, spread in zip(mediators, self._rows.spreads, strict=True)
+            )
+        )
+        self._starts = np.cumsum([0, *(mediator.beta.size for mediator in mediators)])
+        self._distinct = [pd.factorize(unit_time(mediator, mediator.times)) for mediator in mediators]
+        self._swings = lru_cache(2 * len(mediators))(self._swing_integrals)
+        means = np.hstack([mediator.mean_integrals() for mediator in mediators])
+        self.integrals = means + self._deviations(self._parameters)
+
+    def describe(self) -> dict[str, Any]:
+        own, loadings = self._rows.split(self._parameters)
+        rows = self._rows.covariance(self._parameters)
+        noise = np.bincount(self._rows.which, rows.scale**2 * rows.nugget) / np.bincount(self._rows.which)
+        curves = [(place, mediator) for place, mediator in enumerate(self.mediators) if mediator.is_curve]
+        return {
+            "factors": loadings.shape[1],
+            "noise_share": {mediator.name: float(noise[place]) for place, mediator in curves},
+            "swing_range": {
+                mediator.name: mediator.duration / float(np.exp(own[place, LOG_RATE]))
+                for place, mediator in curves
+            },
+        }
+
+    def for_bootstrap(self, first_column: int) -> _fmcore.Calibration:
+        rows, parameters = self._rows, self._parameters
+        own, loadings = rows.split(parameters)
+        covariance = rows.covariance(parameters)
+        gains = rows.basis @ (loadings @ (loadings.T @ (rows.node_basis.T @ self._quadrature)))
+        for place, (codes, _) in enumerate(self._distinct):
+            gains[rows.which == place, self._own(place)] += self._swings(place, *own[place])[codes]
+        for column in range(gains.shape[1]):  # One at a time, to spare memory.
+            gains[:, column] = covariance.solve(gains[:, column, None])[:, 0] / rows.spreads[rows.which]
+
+        terms = []
+        for place, mediator in enumerate(self.mediators):
+            functions, quadrature = mediator.functions, mediator.quadrature
+            if mediator.family.is_gaussian:  # A linear mean can be integrated once and for all.
+                functions, quadrature = quadrature.T @ functions, np.eye(mediator.beta.size)
+            curves = (mediator.model.fit.map @ functions.T).transpose(1, 2, 0)
+            own_gains = gains[rows.which == place] if len(self.mediators) > 1 else gains
+            first = int(self._starts[place])
+            terms.append(
+                _Terms(mediator.offsets, own_gains, mediator.design.matrix, curves, quadrature, first)
+            )
+
+        scores = -rows.subject_slopes(parameters)[:, self._is_free] / 2
+        sizes = np.maximum(np.linalg.norm(scores, axis=0), 1e-300)
+        # Rotating the factors changes nothing, so some directions carry no information.
+        influence = np.linalg.pinv(scores / sizes, rcond=1e-4).T / sizes
+        at_estimate = self._deviations(parameters)
+        nudges = NUDGE * np.eye(len(parameters))[self._is_free]
+        sensitivity = np.array(
+            [(self._deviations(parameters - nudge) - at_estimate).ravel() / -NUDGE for nudge in nudges]
+        )
+        models = [mediator.model.fit.core for mediator in self.mediators]
+        return _fmcore.Calibration(
+            terms, models, influence, sensitivity.reshape(len(nudges), at_estimate.size), first_column
+        )
+
+    def _own(self, place: int) -> slice:
+        return slice(self._starts[place], self._starts[place + 1])
+
+    def _deviations(self, parameters: Floats) -> Floats:
+        """Cov(integrals, residuals) · Cov(residuals)⁻¹ · residuals, for each subject."""
+        rows = self._rows
+        own, loadings = rows.split(parameters)
+        solved = rows.covariance(parameters).solve(rows.residuals[:, None])
+        factors = np.add.reduceat(rows.basis @ loadings * solved, rows.offsets[:-1])
+        deviations = factors @ (loadings.T @ rows.node_basis.T @ self._quadrature)
+        for place, (mediator, (codes, distinct)) in enumerate(
+            zip(self.mediators, self._distinct, strict=True)
+        ):
+            shape = (len(deviations), len(distinct))
+            by_time = sparse.csr_array((solved[rows.which == place, 0], codes, mediator.offsets), shape)
+            deviations[:, self._own(place)] += by_time @ self._swings(place, *own[place])
+        return deviations
+
+    def _swing_integrals(self, place: int, *own: float) -> Floats:
+        """The covariance of a mediator's integrals with its short-range part at each distinct time."""
+        mediator, times = self.mediators[place], self._distinct[place][1]
+        nodes = unit_time(mediator, mediator.nodes)
+        at_nodes, at_times = (
+            np.exp(own[LOG_SD] + own[TREND] * (values - 0.5))[:, None] for values in (nodes, times)
+        )
+        weights = at_nodes * mediator.quadrature * self._rows.spreads[place]
+        blocks = [
+            np.exp(-np.exp(own[LOG_RATE]) * np.abs(np.subtract.outer(block, nodes))) @ weights
+            for block in np.array_split(times, len(times) // TIME_BLOCK + 1)
+        ]
+        # A single value is taken as exact, so none of it is noise.
+        return np.vstack(blocks) * at_times * (1 - own[NOISE] if mediator.is_curve else 1)

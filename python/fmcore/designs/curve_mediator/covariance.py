@@ -1,0 +1,179 @@
+"""How a subject's mediator values vary together, by Gaussian maximum likelihood on their residuals.
+
+A residual is the sum of three parts. Smooth factors, shared among the mediators, hold lasting differences
+between subjects. An Ornstein-Uhlenbeck process holds short-range swings. White noise holds measurement
+error. Without the second part, short-range swings pass for error and the indirect effect overshoots.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize
+
+from fmcore import _fmcore
+from fmcore.arrays import Bools, Floats, Ints
+from fmcore.designs.curve_mediator.mediator import Mediator
+from fmcore.runtime import Runtime
+from fmcore.splines import SplineBasis
+
+FACTOR_BASIS_SIZE = 8
+MAX_FACTORS = 8
+MIN_NOISE = 1e-3
+MIN_NEIGHBOUR_CORRELATION = 0.2
+"""Swings that fade faster than this between adjacent nodes cannot be told from noise."""
+
+# Each mediator's own parameters come first, in this order, and then the loadings.
+LOG_SD, TREND, LOG_RATE, NOISE = range(OWN := 4)
+
+
+@dataclass(frozen=True, eq=False)
+class RowCovariance:
+    """In units of each row's `scale`, in the form that the core reads."""
+
+    offsets: Ints
+    decay: Floats
+    nugget: Floats
+    factors: Floats
+    scale: Floats
+
+    def solve(self, columns: Floats) -> Floats:
+        return _fmcore.solve_covariance(self, columns / self.scale[:, None]) / self.scale[:, None]
+
+
+class StackedRows:
+    """All the mediators' rows, by subject, then mediator, then time. Time runs from 0 to 1 for each."""
+
+    def __init__(self, mediators: Sequence[Mediator]) -> None:
+        self.mediators = mediators
+        owners = np.concatenate([mediator.owners for mediator in mediators])
+        order = np.argsort(owners, kind="stable")
+        self.offsets = np.sum([mediator.offsets for mediator in mediators], axis=0)
+        self.which = np.repeat(np.arange(len(mediators)), [len(mediator.times) for mediator in mediators])[
+            order
+        ]
+        self.spreads = np.array([max(np.std(mediator.residuals), 1e-12) for mediator in mediators])
+        self.residuals = (
+            np.concatenate([mediator.residuals for mediator in mediators])[order] / self.spreads[self.which]
+        )
+        self.times = np.concatenate([unit_time(mediator, mediator.times) for mediator in mediators])[order]
+        self.continues = np.append(False, (np.diff(owners[order]) == 0) & (np.diff(self.which) == 0))
+        self.gaps = np.where(self.continues, np.diff(self.times, prepend=0), 0)
+        bases = [_factor_basis(mediator) for mediator in mediators]
+        self.basis = linalg.block_diag(*(at_rows for at_rows, _ in bases))
+        self.basis = self.basis[order] if len(mediators) > 1 else self.basis
+        self.node_basis = linalg.block_diag(*(at_nodes for _, at_nodes in bases))
+
+    def split(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Each mediator's own parameters by rows, and the loadings by factors."""
+        count = OWN * len(self.mediators)
+        return parameters[:count].reshape(-1, OWN), parameters[count:].reshape(-1, self.basis.shape[1]).T
+
+    def covariance(self, parameters: Floats) -> RowCovariance:
+        own, loadings = self.split(parameters)
+        scale = np.exp(own[self.which, LOG_SD] + own[self.which, TREND] * (self.times - 0.5))
+        decay = np.exp(-np.exp(own[:, LOG_RATE])[self.which] * self.gaps) * self.continues
+        return RowCovariance(
+            self.offsets, decay, own[self.which, NOISE], self.basis @ loadings / scale[:, None], scale
+        )
+
+    def deviance(self, parameters: Floats) -> tuple[float, Floats, Floats]:
+        """With each row's slopes: for its mediator's own parameters, and for its factors."""
+        rows = self.covariance(parameters)
+        standardised = (self.residuals / rows.scale)[:, None]
+        value, slopes, by_log_decay, by_noise = _fmcore.covariance_deviance(rows, standardised)
+        by_log_sd = (
+            2 - np.einsum("ij,ij->i", slopes[:, :-1], rows.factors) - slopes[:, -1] * standardised[:, 0]
+        )
+        rates = np.exp(self.split(parameters)[0][:, LOG_RATE])[self.which]
+        own = np.array(
+            [by_log_sd, by_log_sd * (self.times - 0.5), -by_log_decay * rates * self.gaps, by_noise]
+        )
+        return value + 2 * np.log(rows.scale).sum(), own, slopes[:, :-1] / rows.scale[:, None]
+
+    def subject_slopes(self, parameters: Floats) -> Floats:
+        """Of the deviance: subjects by parameters."""
+        _, own, by_factor = self.deviance(parameters)
+        starts = self.offsets[:-1]
+        parts = [
+            np.add.reduceat(own.T * (self.which == place)[:, None], starts)
+            for place in range(len(self.mediators))
+        ]
+        return np.hstack(
+            parts + [np.add.reduceat(self.basis * slopes[:, None], starts) for slopes in by_factor.T]
+        )
+
+
+def unit_time(mediator: Mediator, times: Floats) -> Floats:
+    return (times - mediator.nodes[0]) / mediator.duration
+
+
+def _factor_basis(mediator: Mediator) -> tuple[Floats, Floats]:
+    """At the rows and at the nodes, orthonormal over the rows."""
+    basis = SplineBasis.at_quantiles(mediator.times, min(FACTOR_BASIS_SIZE, len(mediator.nodes)))
+    at_rows = basis(mediator.times)
+    spread, axes = np.linalg.eigh(at_rows.T @ at_rows / len(at_rows))
+    rotation = axes / np.sqrt(np.maximum(spread, 1e-8))
+    return at_rows @ rotation, basis(mediator.nodes) @ rotation
+
+
+def _start_and_bounds(mediator: Mediator) -> Floats:
+    """Rows of start, lower and upper bound. Parameters that the times cannot identify are held fixed."""
+    if not mediator.is_curve:
+        return np.array([[0, -4, 1], [0, 0, 0], [0, 0, 0], [1, 1, 1]], dtype=float)
+    times = len(mediator.nodes)
+    fastest = np.log(-np.log(MIN_NEIGHBOUR_CORRELATION) * (times - 1))
+    trend = 3.0 if times > 3 else 0.0
+    has_repeats = np.any((np.diff(mediator.times) == 0) & (np.diff(mediator.owners) == 0))
+    noise = [0.3, MIN_NOISE, 1.0] if times > 2 or has_repeats else [MIN_NOISE] * 3
+    return np.array([[0, -4, 2], [0, -trend, trend], [fastest / 2, -4, fastest if times > 2 else 3], noise])
+
+
+def estimate_covariance(rows: StackedRows, runtime: Runtime) -> tuple[Floats, Bools]:
+    """The parameters, and which are inside their bounds. Factors are added while they lower the AIC."""
+    own = np.vstack([_start_and_bounds(mediator) for mediator in rows.mediators])
+    size, count = rows.basis.shape[1], len(rows.residuals)
+    nodes = len(rows.node_basis)
+    spare_moments = nodes * (nodes + 1) // 2 - np.sum(own[:, 1] < own[:, 2])
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        runtime.advance(1)
+        value, by_own, by_factor = rows.deviance(parameters)
+        sums = np.array([np.bincount(rows.which, slopes) for slopes in by_own]).T
+        return value / count, np.concatenate([sums.ravel(), (by_factor.T @ rows.basis).ravel()]) / count
+
+    def fit(start: Floats) -> tuple[Floats, float]:
+        bounds = [*map(tuple, own[:, 1:]), *[(None, None)] * (len(start) - len(own))]
+        options = {"ftol": 1e-5 / count, "gtol": 1e-7, "maxiter": 500, "maxcor": 30}
+        found = optimize.minimize(
+            objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )  # type: ignore[call-overload]
+        return found.x, found.fun * count
+
+    with runtime.stage("Covariance of the mediators", None):
+        parameters, deviance = fit(own[:, 0])
+        for rank in range(min(MAX_FACTORS, size)):
+            spare_moments -= size - rank
+            if spare_moments < 0:
+                break
+            # Short-range swings may have stood in for the missing factor, so let them start afresh.
+            start = np.append(parameters, _best_new_factor(rows, parameters))
+            start[: len(own)] = (parameters[: len(own)] + own[:, 0]) / 2
+            larger, lower = fit(start)
+            if deviance - lower < 2 * (size - rank):
+                break
+            parameters, deviance = larger, lower
+    is_free = np.ones(len(parameters), dtype=bool)
+    is_free[: len(own)] = (parameters[: len(own)] > own[:, 1] + 1e-6) & (
+        parameters[: len(own)] < own[:, 2] - 1e-6
+    )
+    return parameters, is_free
+
+
+def _best_new_factor(rows: StackedRows, parameters: Floats) -> Floats:
+    """The direction in which the subjects differ most beyond what the model expects."""
+    covariance = rows.covariance(parameters)
+    scores = np.add.reduceat(rows.basis * covariance.solve(rows.residuals[:, None]), rows.offsets[:-1])
+    expected = np.hstack([rows.basis.T @ covariance.solve(column[:, None]) for column in rows.basis.T])
+    direction = np.linalg.eigh(scores.T @ scores - (expected + expected.T) / 2)[1][:, -1]
+    return 0.4 * direction

@@ -1,0 +1,1 @@
+"""Penalised regression, as every design with smooth terms describes it to the Rust engine."""

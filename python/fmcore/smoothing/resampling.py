@@ -1,0 +1,66 @@
+"""Refitting several models under the same subject weights, and turning each batch into effects."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from fmcore import _fmcore
+from fmcore.arrays import Bools, Floats
+from fmcore.runtime import Runtime
+from fmcore.smoothing.model import SmoothFit
+
+BATCH_VALUES = 1 << 21
+MIN_BATCH = 16
+
+Name = TypeVar("Name", bound=Hashable)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The first axis is the replicate."""
+
+    weights: Floats
+    coefficients: list[Floats]
+    undetermined: list[Bools]
+    predictors: Floats
+    """Of the last model, if they were asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Resampler(Generic[Name]):
+    """`estimands` gives a batch's effects, and which of its replicates are usable."""
+
+    fits: Sequence[SmoothFit]
+    estimands: Callable[[Batch], tuple[Mapping[Name, Floats], Bools]]
+    subjects: int
+    runtime: Runtime
+    predict_last: bool = False
+    calibration: _fmcore.Calibration | None = None
+
+    def run(self, scheme: _fmcore.Scheme, stage: str) -> tuple[dict[Name, Floats], int]:
+        """Each effect's estimate followed by its usable replicates, and the number that failed."""
+        whole = Batch(
+            np.ones((1, self.subjects)),
+            [fit.coefficients[None] for fit in self.fits],
+            [fit.undetermined[None] for fit in self.fits],
+            self.fits[-1].predictors[None] if self.predict_last else np.empty((1, 0)),
+        )
+        parts, failed = [self.estimands(whole)[0]], 0
+        size, cores = max(MIN_BATCH, BATCH_VALUES // self.subjects), [fit.core for fit in self.fits]
+        with self.runtime.stage(stage, scheme.replicates):
+            for start in range(0, scheme.replicates, size):
+                span = (start, min(start + size, scheme.replicates))
+                weights, fits, predictors = _fmcore.refit_smooth(
+                    cores, scheme, span, self.runtime, self.predict_last, self.calibration
+                )
+                batch = Batch(weights, [fit[0] for fit in fits], [fit[1] for fit in fits], predictors)
+                # A failed replicate may divide by zero; it is counted and dropped just below.
+                with np.errstate(all="ignore"):
+                    effects, usable = self.estimands(batch)
+                for values in effects.values():
+                    usable = usable & np.isfinite(values.reshape(len(values), -1)).all(axis=1)
+                parts.append({name: values[usable] for name, values in effects.items()})
+                failed += int(np.sum(~usable))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, failed

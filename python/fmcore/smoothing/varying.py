@@ -1,0 +1,119 @@
+"""The time-varying effect model: g(E y) = b0(t) + Σ b_j(t) x_j + Σ c_l z_l."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from fmcore.arrays import Floats, Ints
+from fmcore.data.coding import standardise
+from fmcore.runtime import Runtime
+from fmcore.smoothing.families import Family
+from fmcore.smoothing.margins import Margin, p_spline, polynomial, thin_plate
+from fmcore.smoothing.model import MAX_COEFFICIENTS, SmoothFit, Smoothing, Table, Term
+from fmcore.splines import CUBIC
+
+MAX_KNOTS = 100
+KNOT_CHOICES = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20)
+
+Knots = int | Literal["aic", "bic"]
+
+
+@dataclass(frozen=True)
+class CurveOptions:
+    knots: Knots
+    basis: Literal["ps", "tp"] = "ps"
+    degree: int = CUBIC
+    penalty_order: int = 1
+    """Of every curve but the intercept's, which is at least of second order."""
+    smoothing: Smoothing = field(default_factory=Smoothing)
+
+    def margins(self, times: Floats, knots: int) -> tuple[Margin, Margin]:
+        """For the intercept, and for the other curves."""
+        size = knots + self.degree + 1
+        if np.ptp(times) == 0:
+            return polynomial(times, 0), polynomial(times, 0)
+        if self.basis == "tp":
+            return (thin_plate(times, size),) * 2
+        # An unpenalised polynomial must not have more terms than there are times.
+        most = len(np.unique(times)) if self.penalty_order > 2 else 2
+        first, rest = (min(order, most) for order in (max(2, self.penalty_order), self.penalty_order))
+        return p_spline(times, size, self.degree, first), p_spline(times, size, self.degree, rest)
+
+
+@dataclass(frozen=True, eq=False)
+class VaryingFit:
+    fit: SmoothFit
+    margin: Margin
+    knots: int
+    centre: float
+    spread: float
+    """A Gaussian response was standardised by these two."""
+    subjects: int
+    span: Floats
+    """The first and last time."""
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the response in its own units, as if the rows were independent."""
+        return self.fit.log_likelihood() - np.count_nonzero(self.fit.weights) * np.log(self.spread)
+
+    def information_criterion(self, name: str) -> float:
+        parameters = self.fit.information_df() + self.fit.family.is_gaussian
+        return float(-2 * self.log_likelihood + (2 if name == "aic" else np.log(self.subjects)) * parameters)
+
+
+def fit_varying(
+    columns: Table,
+    names: Sequence[Any],
+    varies: Sequence[bool],
+    *,
+    times: Floats,
+    response: Floats,
+    offsets: Ints,
+    family: Family,
+    options: CurveOptions,
+    runtime: Runtime,
+    description: str,
+    weights: Floats | None = None,
+) -> VaryingFit:
+    """`columns` starts with the intercept, and `names` and `varies` describe each of its columns."""
+    centre, spread = 0.0, 1.0
+    if family.is_gaussian:
+        centre = float(response.mean())
+        response, scale = standardise(response)
+        spread = float(scale)
+    span = np.array([times.min(), times.max()])
+    unit, means = np.eye(len(names)), columns.values.mean(axis=0)
+
+    def fit_with(knots: int) -> VaryingFit:
+        first, rest = options.margins(times, knots)
+        terms = [Term.of(names[0], unit[0], first)]
+        for place in range(1, len(names)):
+            # A curve's level is unpenalised, so centring its column changes nothing but the rounding.
+            terms.append(Term.of(names[place], unit[place] - means[place] * unit[0], rest.constant()))
+            if varies[place] and rest.size > 1:
+                terms.append(
+                    Term.of(names[place], unit[place], Margin(rest.raw, rest.map[:, 1:], rest.penalty[1:]))
+                )
+        fit = SmoothFit(
+            columns,
+            Table.of_times(rest, times),
+            terms,
+            response=response,
+            offsets=offsets,
+            family=family,
+            smoothing=options.smoothing,
+            runtime=runtime,
+            description=description,
+            weights=weights,
+        )
+        return VaryingFit(fit, rest, knots, centre, spread, int(np.count_nonzero(np.diff(offsets))), span)
+
+    if not isinstance(options.knots, str):
+        return fit_with(options.knots)
+    room = min(len(np.unique(times)), (MAX_COEFFICIENTS - len(names)) // sum(varies)) - options.degree - 1
+    criterion = options.knots
+    fits = (fit_with(knots) for knots in KNOT_CHOICES if knots <= max(room, 0))
+    return min(fits, key=lambda fit: fit.information_criterion(criterion))

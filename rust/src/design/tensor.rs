@@ -1,0 +1,409 @@
+//! A design made from two small tables, so that its rows are never formed.
+//!
+//! An observation picks a row of each table, and its design row is `map' (outer ⊗ inner)`. Curves in
+//! time, varying coefficients, `by` variables and tensor products all have this form. Observations
+//! that pick the same pair of rows form one cell, and all the work is done on cells.
+
+use ndarray::{Array2, ArrayView2};
+
+use crate::error::{Result, require};
+use crate::linalg::{add_scaled, packed_index, triangle_size, vectorised};
+
+const LANES: usize = 4;
+type Lanes = [f64; LANES];
+
+#[inline(always)]
+fn add_lanes(target: &mut [Lanes], factor: f64, values: &[Lanes]) {
+    for (sum, value) in target.iter_mut().zip(values) {
+        *sum = std::array::from_fn(|lane| sum[lane] + factor * value[lane]);
+    }
+}
+
+#[inline(always)]
+fn dot_lanes(left: &[Lanes], right: &[Lanes]) -> f64 {
+    let mut sum = [0.0; LANES];
+    for (a, b) in left.iter().zip(right) {
+        sum = std::array::from_fn(|lane| sum[lane] + a[lane] * b[lane]);
+    }
+    (sum[0] + sum[2]) + (sum[1] + sum[3])
+}
+
+/// Compressed rows of `(column, value)` entries.
+#[derive(Clone)]
+pub struct SparseRows {
+    starts: Vec<usize>,
+    entries: Vec<(usize, f64)>,
+    width: usize,
+}
+
+impl SparseRows {
+    pub fn new(starts: Vec<usize>, entries: Vec<(usize, f64)>, width: usize) -> Result<Self> {
+        require(
+            starts.is_sorted() && starts.last() == Some(&entries.len()),
+            "row starts must rise to the end",
+        )?;
+        require(entries.iter().all(|&(column, _)| column < width), "an entry is outside the table")?;
+        Ok(Self { starts, entries, width })
+    }
+
+    fn count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline(always)]
+    fn row(&self, index: usize) -> &[(usize, f64)] {
+        &self.entries[self.starts[index]..self.starts[index + 1]]
+    }
+}
+
+/// Pairs of table rows, grouped by their outer row.
+#[derive(Clone, Default)]
+pub struct Cells {
+    /// Each group's outer row, and where its cells end.
+    groups: Vec<(usize, usize)>,
+    inner: Vec<usize>,
+}
+
+impl Cells {
+    /// The distinct pairs among the observations, and the cell of each observation.
+    pub fn pool(design: &TensorDesign, outer: &[usize], inner: &[usize]) -> Result<(Self, Vec<usize>)> {
+        let (outer_rows, inner_rows) = (design.outer.count(), design.inner.len() / design.chunks);
+        require(outer.len() == inner.len(), "each observation needs a row of both tables")?;
+        require(outer.iter().all(|&row| row < outer_rows), "no such outer row")?;
+        require(inner.iter().all(|&row| row < inner_rows), "no such inner row")?;
+
+        let mut next = vec![0; outer_rows + 1];
+        for &row in outer {
+            next[row + 1] += 1;
+        }
+        for row in 0..outer_rows {
+            next[row + 1] += next[row];
+        }
+        let mut sorted = vec![0; outer.len()];
+        for (observation, &row) in outer.iter().enumerate() {
+            sorted[next[row]] = observation;
+            next[row] += 1;
+        }
+
+        let (mut cells, mut cell_of) = (Self::default(), vec![0; outer.len()]);
+        let mut latest: Vec<Option<usize>> = vec![None; inner_rows];
+        for group in sorted.chunk_by(|&a, &b| outer[a] == outer[b]) {
+            let first = cells.inner.len();
+            for &observation in group {
+                let row = inner[observation];
+                let cell = latest[row].filter(|&cell| cell >= first).unwrap_or_else(|| {
+                    cells.inner.push(row);
+                    cells.inner.len() - 1
+                });
+                (latest[row], cell_of[observation]) = (Some(cell), cell);
+            }
+            cells.groups.push((outer[group[0]], cells.inner.len()));
+        }
+        Ok((cells, cell_of))
+    }
+
+    pub fn count(&self) -> usize {
+        self.inner.len()
+    }
+
+    pub fn filter(&self, keep: impl Fn(usize) -> bool) -> Self {
+        let mut kept =
+            Self { groups: Vec::with_capacity(self.groups.len()), inner: Vec::with_capacity(self.count()) };
+        for (outer, cells) in self.iter() {
+            let before = kept.inner.len();
+            kept.inner.extend(cells.filter(|&cell| keep(cell)).map(|cell| self.inner[cell]));
+            if kept.inner.len() > before {
+                kept.groups.push((outer, kept.inner.len()));
+            }
+        }
+        kept
+    }
+
+    /// The outer and inner row of every cell.
+    pub fn pairs(&self) -> Vec<(usize, usize)> {
+        self.iter().flat_map(|(outer, cells)| cells.map(move |cell| (outer, self.inner[cell]))).collect()
+    }
+
+    #[inline(always)]
+    fn iter(&self) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+        self.groups.iter().scan(0, |start, &(outer, end)| Some((outer, std::mem::replace(start, end)..end)))
+    }
+}
+
+/// "Full" vectors below are indexed by outer column, then padded inner column.
+#[derive(Clone)]
+pub struct TensorDesign {
+    outer: SparseRows,
+    /// Rows padded with zeros to `chunks` vectors.
+    inner: Vec<Lanes>,
+    chunks: usize,
+    /// For each coefficient, its weights in a full vector.
+    map: SparseRows,
+}
+
+impl TensorDesign {
+    /// `map` has a row per coefficient and a column per pair of outer and inner columns, outer first.
+    pub fn new(outer: SparseRows, inner: ArrayView2<f64>, mut map: SparseRows) -> Result<Self> {
+        let (columns, chunks) = (inner.ncols(), inner.ncols().div_ceil(LANES));
+        require(columns > 0 && map.width == outer.width * columns, "the map must cover both tables")?;
+        for (place, _) in &mut map.entries {
+            *place = *place / columns * chunks * LANES + *place % columns;
+        }
+        map.width = outer.width * chunks * LANES;
+        let mut design = Self { outer, inner: vec![[0.0; LANES]; inner.nrows() * chunks], chunks, map };
+        design.add_to_inner(0, inner);
+        Ok(design)
+    }
+
+    /// Adds `change` to the inner table, from column `first` on.
+    pub fn add_to_inner(&mut self, first: usize, change: ArrayView2<f64>) {
+        for (row, change) in self.inner.chunks_exact_mut(self.chunks).zip(change.rows()) {
+            for (entry, value) in row.as_flattened_mut()[first..].iter_mut().zip(change) {
+                *entry += value;
+            }
+        }
+    }
+
+    pub fn coefficient_count(&self) -> usize {
+        self.map.count()
+    }
+
+    #[inline(always)]
+    fn inner_row(&self, index: usize) -> &[Lanes] {
+        &self.inner[index * self.chunks..][..self.chunks]
+    }
+
+    fn zeros(&self, rows: usize) -> Vec<Lanes> {
+        vec![[0.0; LANES]; rows * self.chunks]
+    }
+
+    #[inline(always)]
+    fn expand(&self, coefficients: &[f64], full: &mut [Lanes]) {
+        full.fill([0.0; LANES]);
+        for (index, &coefficient) in coefficients.iter().enumerate() {
+            for &(place, weight) in self.map.row(index) {
+                full.as_flattened_mut()[place] += weight * coefficient;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn contract(&self, full: &[Lanes], target: &mut [f64]) {
+        for (index, entry) in target.iter_mut().enumerate() {
+            *entry =
+                self.map.row(index).iter().map(|&(place, weight)| weight * full.as_flattened()[place]).sum();
+        }
+    }
+
+    /// `Xβ`, one value per cell.
+    pub fn predict(&self, cells: &Cells, coefficients: &[f64]) -> Vec<f64> {
+        let (mut full, mut slopes) = (self.zeros(self.outer.width), self.zeros(1));
+        let mut values = vec![0.0; cells.count()];
+        vectorised(
+            #[inline(always)]
+            || {
+                self.expand(coefficients, &mut full);
+                for (outer, range) in cells.iter() {
+                    slopes.fill([0.0; LANES]);
+                    for &(column, value) in self.outer.row(outer) {
+                        add_lanes(&mut slopes, value, &full[column * self.chunks..]);
+                    }
+                    for (value, &inner) in values[range.clone()].iter_mut().zip(&cells.inner[range]) {
+                        *value = dot_lanes(&slopes, self.inner_row(inner));
+                    }
+                }
+            },
+        );
+        values
+    }
+
+    /// `X'z`, for one value per cell.
+    pub fn moments(&self, cells: &Cells, values: &[f64]) -> Vec<f64> {
+        let (mut full, mut sum) = (self.zeros(self.outer.width), self.zeros(1));
+        let mut moments = vec![0.0; self.coefficient_count()];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (outer, range) in cells.iter() {
+                    sum.fill([0.0; LANES]);
+                    for (&value, &inner) in values[range.clone()].iter().zip(&cells.inner[range]) {
+                        add_lanes(&mut sum, value, self.inner_row(inner));
+                    }
+                    for &(column, value) in self.outer.row(outer) {
+                        add_lanes(&mut full[column * self.chunks..], value, &sum);
+                    }
+                }
+                self.contract(&full, &mut moments);
+            },
+        );
+        moments
+    }
+
+    /// `Σ value · x` over a few `((outer, inner), value)` terms, written to `target`.
+    pub fn sum_rows(&self, terms: impl Iterator<Item = ((usize, usize), f64)>, target: &mut [f64]) {
+        let mut full = self.zeros(self.outer.width);
+        for ((outer, inner), factor) in terms {
+            for &(column, value) in self.outer.row(outer) {
+                add_lanes(&mut full[column * self.chunks..], factor * value, self.inner_row(inner));
+            }
+        }
+        self.contract(&full, target);
+    }
+
+    /// `X'WX`, for one weight per cell.
+    pub fn gram(&self, cells: &Cells, weights: &[f64]) -> Array2<f64> {
+        let (chunks, width, order) = (self.chunks, self.chunks * LANES, self.coefficient_count());
+        let mut blocks = self.zeros(triangle_size(self.outer.width) * width);
+        let (mut own, mut full) = (self.zeros(width), self.zeros(self.outer.width));
+        let mut gram = Array2::zeros((order, order));
+        vectorised(
+            #[inline(always)]
+            || {
+                for (outer, range) in cells.iter() {
+                    self.inner_gram(&cells.inner[range.clone()], &weights[range], &mut own);
+                    let entries = self.outer.row(outer);
+                    for (index, &(first, a)) in entries.iter().enumerate() {
+                        for &(second, b) in &entries[..=index] {
+                            add_lanes(&mut blocks[packed_index(first, second) * own.len()..], a * b, &own);
+                        }
+                    }
+                }
+                for (index, row) in gram.rows_mut().into_iter().enumerate() {
+                    full.fill([0.0; LANES]);
+                    for &(place, weight) in self.map.row(index) {
+                        let (first, inner) = (place / width, place % width);
+                        for (second, target) in full.chunks_exact_mut(chunks).enumerate() {
+                            add_lanes(
+                                target,
+                                weight,
+                                &blocks[(packed_index(first, second) * width + inner) * chunks..],
+                            );
+                        }
+                    }
+                    self.contract(&full, &mut row.into_slice().expect("rows are contiguous")[..=index]);
+                }
+            },
+        );
+        for (row, column) in crate::linalg::lower_triangle(order) {
+            gram[[column, row]] = gram[[row, column]];
+        }
+        gram
+    }
+
+    /// `Σ w v v'` over inner rows `v`, one register tile at a time.
+    #[inline(always)]
+    fn inner_gram(&self, rows: &[usize], weights: &[f64], target: &mut [Lanes]) {
+        let chunks = self.chunks;
+        for down in 0..chunks {
+            for across in 0..=down {
+                let mut tile = [[0.0; LANES]; LANES];
+                for (&row, &weight) in rows.iter().zip(weights) {
+                    let values = self.inner_row(row);
+                    let weighted = values[across].map(|value| weight * value);
+                    for (sum, &factor) in tile.iter_mut().zip(&values[down]) {
+                        *sum = std::array::from_fn(|lane| sum[lane] + factor * weighted[lane]);
+                    }
+                }
+                for lane in 0..LANES {
+                    target[(down * LANES + lane) * chunks + across] = tile[lane];
+                    if across < down {
+                        target[(across * LANES + lane) * chunks + down] = tile.map(|row| row[lane]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// `x'Mx` for each cell.
+    pub fn quadratic_forms(&self, cells: &Cells, matrix: ArrayView2<f64>) -> Vec<f64> {
+        let (chunks, width) = (self.chunks, self.chunks * LANES);
+        let mut blocks = self.zeros(triangle_size(self.outer.width) * width);
+        let (mut own, mut full) = (self.zeros(width), self.zeros(self.outer.width));
+        let mut forms = vec![0.0; cells.count()];
+        let matrix = matrix.as_standard_layout();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, row) in matrix.rows().into_iter().enumerate() {
+                    self.expand(row.to_slice().expect("rows are contiguous"), &mut full);
+                    for &(place, weight) in self.map.row(index) {
+                        let (first, inner) = (place / width, place % width);
+                        for (second, values) in full.chunks_exact(chunks).enumerate().take(first + 1) {
+                            let both_triangles = if second < first { 2.0 } else { 1.0 };
+                            let target =
+                                &mut blocks[(packed_index(first, second) * width + inner) * chunks..];
+                            add_lanes(target, both_triangles * weight, values);
+                        }
+                    }
+                }
+                for (outer, range) in cells.iter() {
+                    own.fill([0.0; LANES]);
+                    let (entries, size) = (self.outer.row(outer), own.len());
+                    for (index, &(first, a)) in entries.iter().enumerate() {
+                        for &(second, b) in &entries[..=index] {
+                            let block = blocks[packed_index(first, second) * size..].as_flattened();
+                            add_scaled(own.as_flattened_mut(), a * b, block);
+                        }
+                    }
+                    for (form, &inner) in forms[range.clone()].iter_mut().zip(&cells.inner[range]) {
+                        let values = self.inner_row(inner);
+                        for (chunk, right) in values.iter().enumerate() {
+                            let mut sum = [[0.0; LANES]];
+                            for (row, &left) in own.chunks_exact(chunks).zip(values.as_flattened()) {
+                                add_lanes(&mut sum, left, &row[chunk..=chunk]);
+                            }
+                            *form += dot_lanes(&sum, std::slice::from_ref(right));
+                        }
+                    }
+                }
+            },
+        );
+        forms
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ndarray::Array1;
+
+    fn sparse(table: &Array2<f64>) -> SparseRows {
+        let entries =
+            table.indexed_iter().filter(|(_, value)| **value != 0.0).map(|((_, j), &value)| (j, value));
+        let mut starts = vec![0];
+        for row in table.rows() {
+            starts.push(starts[starts.len() - 1] + row.iter().filter(|&&value| value != 0.0).count());
+        }
+        SparseRows::new(starts, entries.collect(), table.ncols()).unwrap()
+    }
+
+    #[test]
+    fn every_product_equals_that_of_the_dense_design() {
+        let wave =
+            |shape| Array2::from_shape_fn(shape, |(i, j)| ((1 + i * i + 5 * j) as f64).sin().max(-0.3) + 0.3);
+        let (outer, inner, map) = (wave((4, 3)), wave((5, 6)), wave((7, 18)));
+        let design = TensorDesign::new(sparse(&outer), inner.view(), sparse(&map)).unwrap();
+        let (cells, cell_of) = Cells::pool(&design, &[3, 0, 3, 3, 1, 0], &[2, 2, 4, 2, 0, 1]).unwrap();
+        assert_eq!(cell_of, [3, 0, 4, 3, 2, 1]);
+
+        let pairs = cells.pairs();
+        let dense =
+            Array2::from_shape_fn((5, 18), |(r, j)| outer[[pairs[r].0, j / 6]] * inner[[pairs[r].1, j % 6]])
+                .dot(&map.t());
+        let close = |found: &[f64], expected: Array1<f64>| {
+            assert!(
+                found.len() == expected.len()
+                    && found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-10)
+            );
+        };
+        let (values, coefficients) = (Array1::linspace(1.0, 2.0, 5), Array1::linspace(-1.0, 2.0, 7));
+        let gram = (&dense.t() * &values).dot(&dense);
+        close(&design.predict(&cells, &coefficients.to_vec()), dense.dot(&coefficients));
+        close(&design.moments(&cells, &values.to_vec()), values.dot(&dense));
+        close(design.gram(&cells, &values.to_vec()).as_slice().unwrap(), gram.iter().copied().collect());
+        close(
+            &design.quadratic_forms(&cells, gram.view()),
+            dense.dot(&gram).dot(&dense.t()).diag().to_owned(),
+        );
+    }
+}

@@ -1,0 +1,297 @@
+//! A penalised regression with its data, refitted under any weighting of the subjects.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::Family;
+use super::criterion::{Criterion, Method};
+use super::penalised::Sample;
+use super::search::{Optimum, PLATEAU, minimise};
+use crate::design::{Cells, Subjects, TensorDesign};
+use crate::error::{Result, require};
+use crate::linalg::product;
+use crate::runtime::Job;
+
+/// Relative to a coefficient's information, this penalty leaves a proper fit unchanged to about nine
+/// digits, and keeps an aliased or separated one finite.
+const RIDGE: f64 = 1e-9;
+/// A coefficient that owes more than this share of its precision to the ridge is undetermined.
+const UNDETERMINED: f64 = 1e-3;
+const FIT_TOLERANCE: f64 = 1e-6;
+/// Moves a replicate by under a hundredth of a standard error.
+const REPLICATE_TOLERANCE: f64 = 1e-2;
+const SUBJECT_BLOCK: usize = 256;
+
+/// Rows sorted by subject. A subject may have none.
+pub struct Observations {
+    pub subjects: Subjects,
+    pub outer: Vec<usize>,
+    pub inner: Vec<usize>,
+    pub responses: Vec<f64>,
+    pub prior_weights: Vec<f64>,
+}
+
+/// What a replicate keeps of a fit.
+pub struct Replicate {
+    pub coefficients: Vec<f64>,
+    /// Coefficients caught up in rank deficiency or separation; all of them if the fit failed.
+    pub undetermined: Vec<bool>,
+}
+
+pub struct SmoothModel {
+    design: TensorDesign,
+    family: Family,
+    criterion: Criterion,
+    subjects: Subjects,
+    cells: Cells,
+    /// Each row's cell, prior weight `w`, and `w y`.
+    rows: Vec<(usize, [f64; 2])>,
+    /// Each subject's `Σ w y²`, and number of rows that have weight.
+    totals: Vec<[f64; 2]>,
+    /// Where replicates start: the full-data fit, pulled back from any plateau.
+    start: (Array1<f64>, Vec<f64>),
+}
+
+impl SmoothModel {
+    /// Fits the model to all subjects. `penalties` has one diagonal per row. The optimum is `None`
+    /// if the likelihood has no maximum.
+    pub fn fit(
+        design: TensorDesign,
+        data: Observations,
+        family: Family,
+        penalties: Array2<f64>,
+        (method, gamma): (Method, f64),
+        job: &Job,
+    ) -> Result<(Self, Option<Optimum>)> {
+        let sizes = [data.outer.len(), data.responses.len(), data.prior_weights.len()];
+        require(sizes == [data.subjects.row_count(); 3], "the arrays must have one entry per row")?;
+        require(penalties.ncols() == design.coefficient_count(), "each penalty must cover all coefficients")?;
+        let (cells, cell_of) = Cells::pool(&design, &data.outer, &data.inner)?;
+        let weighted = data.prior_weights.iter().zip(&data.responses);
+        let rows = cell_of
+            .into_iter()
+            .zip(weighted.map(|(&weight, response)| [weight, weight * response]))
+            .collect();
+        let total = |own: std::ops::Range<usize>| {
+            own.fold([0.0; 2], |[squares, count], row| {
+                let weight = data.prior_weights[row];
+                [squares + weight * data.responses[row].powi(2), count + f64::from(weight > 0.0)]
+            })
+        };
+        let totals = data.subjects.iter().map(total).collect();
+        let (ridge, log_smoothing) = (Array1::zeros(penalties.ncols()), Array1::zeros(penalties.nrows()));
+        let criterion = Criterion { method, gamma, penalties, ridge };
+        let start = (log_smoothing, Vec::new());
+        let mut model =
+            Self { design, family, criterion, subjects: data.subjects, cells, rows, totals, start };
+
+        let sample = model.sample(&model.design, &vec![1.0; model.subject_count()]);
+        require(sample.cells.count() > 0, "the model has no observations")?;
+        let criterion = balanced(model.criterion.clone(), &sample);
+        let optimum = from_scratch(&criterion, &sample, FIT_TOLERANCE, job)?;
+        if let Some(Optimum { point, slopes, .. }) = &optimum {
+            let retreat = slopes.freedom.mapv(|freedom| (0.8 * PLATEAU / freedom.max(1e-9)).ln().max(0.0));
+            model.start = (&point.log_smoothing - retreat, point.mode.coefficients.clone());
+        }
+        model.criterion = criterion;
+        Ok((model, optimum))
+    }
+
+    pub fn design(&self) -> &TensorDesign {
+        &self.design
+    }
+
+    pub fn family(&self) -> Family {
+        self.family
+    }
+
+    pub fn subject_count(&self) -> usize {
+        self.subjects.count()
+    }
+
+    fn sample<'a>(&self, design: &'a TensorDesign, subject_weights: &[f64]) -> Sample<'a> {
+        let mut sums = vec![[0.0; 2]; self.cells.count()];
+        let (mut squares, mut size) = (0.0, 0.0);
+        for (subject, &times) in subject_weights.iter().enumerate().filter(|(_, times)| **times != 0.0) {
+            for &(cell, [weight, weighted]) in &self.rows[self.subjects.rows(subject)] {
+                sums[cell] = [sums[cell][0] + times * weight, sums[cell][1] + times * weighted];
+            }
+            squares += times * self.totals[subject][0];
+            size += times * self.totals[subject][1];
+        }
+        let cells = self.cells.filter(|cell| sums[cell][0] > 0.0);
+        sums.retain(|sum| sum[0] > 0.0);
+        let (weights, responses): (Vec<_>, Vec<_>) =
+            sums.iter().map(|&[weight, sum]| (weight, sum / weight)).unzip();
+        let gaussian = (self.family == Family::Gaussian).then(|| {
+            let weighted: Vec<_> = sums.iter().map(|sum| sum[1]).collect();
+            (design.gram(&cells, &weights), design.moments(&cells, &weighted), squares.max(f64::MIN_POSITIVE))
+        });
+        Sample { design, family: self.family, cells, weights, responses, size, gaussian }
+    }
+
+    /// Chooses the smoothing anew. `design` is this model's own, or a copy with other inner values.
+    pub fn refit(&self, design: &TensorDesign, subject_weights: &[f64], job: &Job) -> Result<Replicate> {
+        let sample = self.sample(design, subject_weights);
+        let (log_smoothing, coefficients) = &self.start;
+        let mut optimum = None;
+        if sample.cells.count() > 0 && !coefficients.is_empty() {
+            optimum = minimise(
+                &self.criterion,
+                &sample,
+                log_smoothing.clone(),
+                coefficients,
+                REPLICATE_TOLERANCE,
+                job,
+            )?;
+            if !optimum.as_ref().is_some_and(|optimum| optimum.converged) {
+                optimum = from_scratch(&self.criterion, &sample, REPLICATE_TOLERANCE, job)?;
+            }
+        }
+        Ok(match optimum.filter(|optimum| optimum.converged) {
+            Some(optimum) => Replicate {
+                undetermined: self.undetermined(&optimum),
+                coefficients: optimum.point.mode.coefficients,
+            },
+            None => {
+                let count = design.coefficient_count();
+                Replicate { coefficients: vec![0.0; count], undetermined: vec![true; count] }
+            }
+        })
+    }
+
+    pub fn undetermined(&self, optimum: &Optimum) -> Vec<bool> {
+        let shares = &self.criterion.ridge * &optimum.point.inverse.diag();
+        shares.iter().map(|&share| share > UNDETERMINED).collect()
+    }
+
+    /// The linear predictor of every row.
+    pub fn predict(&self, design: &TensorDesign, coefficients: &[f64]) -> Vec<f64> {
+        let by_cell = design.predict(&self.cells, coefficients);
+        self.rows.iter().map(|&(cell, _)| by_cell[cell]).collect()
+    }
+
+    /// The fitted mean of every row.
+    pub fn means(&self, coefficients: &[f64]) -> impl Iterator<Item = f64> {
+        let mut by_cell = self.design.predict(&self.cells, coefficients);
+        by_cell.iter_mut().for_each(|value| *value = self.family.mean(*value));
+        self.rows.iter().map(move |&(cell, _)| by_cell[cell])
+    }
+
+    /// `Σ u u'` over the subjects' summed scores: the middle of the clustered sandwich.
+    pub fn score_products(&self, coefficients: &[f64], job: &Job) -> Result<Array2<f64>> {
+        let (predictors, pairs) = (self.design.predict(&self.cells, coefficients), self.cells.pairs());
+        let mut sum = Array2::zeros((coefficients.len(), coefficients.len()));
+        for first in (0..self.subject_count()).step_by(SUBJECT_BLOCK) {
+            let mut scores =
+                Array2::zeros((SUBJECT_BLOCK.min(self.subject_count() - first), coefficients.len()));
+            for (offset, target) in scores.rows_mut().into_iter().enumerate() {
+                let rows = self.rows[self.subjects.rows(first + offset)].iter().filter(|row| row.1[0] > 0.0);
+                let terms = rows.map(|&(cell, [weight, weighted])| {
+                    (pairs[cell], weight * self.family.local(predictors[cell], weighted / weight).score)
+                });
+                self.design.sum_rows(terms, target.into_slice().expect("rows are contiguous"));
+            }
+            sum += &product(scores.t(), scores.view());
+            job.advance(0)?;
+        }
+        Ok(sum)
+    }
+}
+
+/// Scales each penalty, and the ridge, to the information in the data, which frees ρ from all units.
+fn balanced(mut criterion: Criterion, sample: &Sample) -> Criterion {
+    let mut information = match &sample.gaussian {
+        Some((gram, ..)) => gram.diag().to_owned(),
+        None => {
+            let mean = sample.mean_response();
+            let curvature = sample.family.local(sample.family.start(mean), mean).curvature.max(1e-6);
+            &sample.design.gram(&sample.cells, &sample.weights).diag() * curvature
+        }
+    };
+    let floor = 1e-12 * information.fold(f64::MIN_POSITIVE.sqrt(), |largest: f64, &value| largest.max(value));
+    information.mapv_inplace(|value| value.max(floor));
+    for mut penalty in criterion.penalties.rows_mut() {
+        let pairs = information.iter().zip(&penalty).filter(|(_, weight)| **weight > 0.0);
+        let ratios: Array1<f64> = pairs.map(|(information, weight)| (information / weight).ln()).collect();
+        penalty *= ratios.mean().unwrap_or(0.0).exp();
+    }
+    let is_free = criterion.penalties.sum_axis(Axis(0)).mapv(|sum| f64::from(sum == 0.0));
+    criterion.ridge = RIDGE * information * is_free;
+    criterion
+}
+
+fn from_scratch(
+    criterion: &Criterion,
+    sample: &Sample,
+    tolerance: f64,
+    job: &Job,
+) -> Result<Option<Optimum>> {
+    // GCV is undefined while the fit has more degrees of freedom than data, so try smoother starts too.
+    for level in [0.0, 5.0, 15.0] {
+        let log_smoothing = Array1::from_elem(criterion.penalties.nrows(), level);
+        let start = match sample.gaussian {
+            Some(_) => Vec::new(),
+            None => {
+                sample.flat_start(criterion.total_penalty(&log_smoothing).as_slice().expect("contiguous"))
+            }
+        };
+        if let Some(optimum) = minimise(criterion, sample, log_smoothing, &start, tolerance, job)? {
+            return Ok(Some(optimum));
+        }
+    }
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::design::SparseRows;
+    use crate::rng::{Purpose, Stream};
+    use ndarray::array;
+
+    /// Six coefficients under two overlapping penalties, as in a tensor product.
+    fn model(family: Family, method: Method) -> SmoothModel {
+        let mut stream = Stream::new(0, Purpose::Folds, 0);
+        let inner = Array2::from_shape_fn((300, 6), |(i, j)| (j as f64 * i as f64 / 100.0).cos());
+        let responses = (0..300).map(|i| f64::from(stream.below(900) < 100 + i)).collect();
+        let outer = SparseRows::new(vec![0, 1], vec![(0, 1.0)], 1).unwrap();
+        let map = SparseRows::new((0..=6).collect(), (0..6).map(|j| (j, 1.0)).collect(), 6).unwrap();
+        let subjects = Subjects::new((0..=300).collect()).unwrap();
+        let data = Observations {
+            subjects,
+            outer: vec![0; 300],
+            inner: (0..300).collect(),
+            responses,
+            prior_weights: vec![1.0; 300],
+        };
+        let penalties = array![[0.0, 1.0, 4.0, 9.0, 0.0, 0.0], [0.0, 0.0, 0.0, 1.0, 2.0, 7.0]];
+        let design = TensorDesign::new(outer, inner.view(), map).unwrap();
+        SmoothModel::fit(design, data, family, penalties, (method, 1.3), &Job::default()).unwrap().0
+    }
+
+    #[test]
+    fn derivatives_of_the_criteria_equal_finite_differences() {
+        for family in [Family::Gaussian, Family::Logit, Family::LogBinomial, Family::Poisson] {
+            for method in [Method::Reml, Method::PredictionError] {
+                let model = model(family, method);
+                let sample = model.sample(&model.design, &[1.0; 300]);
+                let at = |point: Array1<f64>| {
+                    let point = model.criterion.at(&sample, point, &model.start.1, 1e-22).unwrap();
+                    (point.value, model.criterion.slopes(&sample, &point))
+                };
+                let centre = array![-1.0, 0.5];
+                let slopes = at(centre.clone()).1;
+                for (j, nudge) in (Array2::<f64>::eye(2) * 1e-4).rows().into_iter().enumerate() {
+                    let (high, low) = (at(&centre + &nudge), at(&centre - &nudge));
+                    assert!(((high.0 - low.0) / 2e-4 - slopes.gradient[j]).abs() < 1e-6, "{family:?}");
+                    let error = (high.1.gradient - low.1.gradient) / 2e-4 - slopes.hessian.row(j);
+                    // Only the Gaussian Hessian is exact.
+                    assert!(
+                        family != Family::Gaussian || error.iter().all(|error| error.abs() < 1e-6),
+                        "{error}"
+                    );
+                }
+            }
+        }
+    }
+}

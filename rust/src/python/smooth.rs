@@ -1,0 +1,288 @@
+//! Bindings for penalised regression, its resampling, and the covariance of mediator curves.
+
+use ndarray::{Array2, ArrayView1};
+use numpy::{
+    IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, ToPyArray,
+};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::Runtime;
+use super::linear::{Matrix, Scheme, indices};
+use crate::design::{FactorCovariance, SparseRows, Subjects, TensorDesign, Whitener};
+use crate::error::{Error, Result, require};
+use crate::fit::{self, Family, Method, Observations, Optimum, Replicate};
+use crate::resample::{self, MediatorTerms};
+
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// Row starts, column indices, values and the number of columns.
+#[derive(FromPyObject)]
+struct Compressed<'py>(
+    PyReadonlyArray1<'py, i64>,
+    PyReadonlyArray1<'py, i64>,
+    PyReadonlyArray1<'py, f64>,
+    usize,
+);
+
+impl Compressed<'_> {
+    fn rows(&self) -> Result<SparseRows> {
+        let entries = self
+            .1
+            .as_array()
+            .into_iter()
+            .zip(self.2.as_array())
+            .map(|(&column, &value)| (column as usize, value));
+        SparseRows::new(indices(&self.0)?, entries.collect(), self.3)
+    }
+}
+
+/// The attributes of `_Problem` in the Python layer.
+#[derive(FromPyObject)]
+pub struct Problem<'py> {
+    outer: Compressed<'py>,
+    inner: PyReadonlyArray2<'py, f64>,
+    map: Compressed<'py>,
+    offsets: PyReadonlyArray1<'py, i64>,
+    outer_rows: PyReadonlyArray1<'py, i64>,
+    inner_rows: PyReadonlyArray1<'py, i64>,
+    response: PyReadonlyArray1<'py, f64>,
+    weights: PyReadonlyArray1<'py, f64>,
+    penalties: PyReadonlyArray2<'py, f64>,
+    family: String,
+    method: String,
+    gamma: f64,
+}
+
+#[pyclass(frozen, module = "fmcore._fmcore")]
+pub struct SmoothModel {
+    model: fit::SmoothModel,
+    optimum: Option<Optimum>,
+}
+
+impl SmoothModel {
+    fn optimum(&self) -> Result<&Optimum> {
+        self.optimum.as_ref().ok_or(Error::Invalid("the model has no fit"))
+    }
+
+    fn coefficients(&self) -> Result<&[f64]> {
+        Ok(&self.optimum()?.point.mode.coefficients)
+    }
+}
+
+#[pymethods]
+impl SmoothModel {
+    #[new]
+    fn new(py: Python<'_>, problem: Problem, runtime: Runtime) -> PyResult<Self> {
+        let family = match problem.family.as_str() {
+            "gaussian identity" => Family::Gaussian,
+            "binomial logit" => Family::Logit,
+            "binomial log" => Family::LogBinomial,
+            "poisson log" => Family::Poisson,
+            _ => return Err(Error::Invalid("no such family").into()),
+        };
+        let method = if problem.method == "reml" { Method::Reml } else { Method::PredictionError };
+        let design = TensorDesign::new(problem.outer.rows()?, problem.inner.as_array(), problem.map.rows()?)?;
+        let data = Observations {
+            subjects: Subjects::new(indices(&problem.offsets)?)?,
+            outer: indices(&problem.outer_rows)?,
+            inner: indices(&problem.inner_rows)?,
+            responses: problem.response.as_array().to_vec(),
+            prior_weights: problem.weights.as_array().to_vec(),
+        };
+        let (penalties, smoothing) =
+            (problem.penalties.as_array().as_standard_layout().into_owned(), (method, problem.gamma));
+        let (model, optimum) =
+            runtime.run(py, |job| fit::SmoothModel::fit(design, data, family, penalties, smoothing, job))?;
+        Ok(Self { model, optimum })
+    }
+
+    fn estimate<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let Some(optimum @ Optimum { point, slopes, converged: true }) = &self.optimum else {
+            return Ok(None);
+        };
+        let output = PyDict::new(py);
+        output.set_item("coefficients", point.mode.coefficients.to_pyarray(py))?;
+        output.set_item("undetermined", self.model.undetermined(optimum).into_pyarray(py))?;
+        output.set_item("inverse", point.inverse.to_pyarray(py))?;
+        output.set_item("penalty", point.penalty.to_pyarray(py))?;
+        output.set_item("coefficient_slopes", slopes.coefficient_slopes.to_pyarray(py))?;
+        output.set_item("criterion_hessian", slopes.hessian.to_pyarray(py))?;
+        Ok(Some(output))
+    }
+
+    fn predictors<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
+        let coefficients = self.coefficients()?;
+        Ok(py.detach(|| self.model.predict(self.model.design(), coefficients)).into_pyarray(py))
+    }
+
+    fn score_products<'py>(&self, py: Python<'py>, runtime: Runtime) -> PyResult<Matrix<'py>> {
+        let coefficients = self.coefficients()?;
+        Ok(runtime.run(py, |job| self.model.score_products(coefficients, job))?.into_pyarray(py))
+    }
+}
+
+/// The attributes of `_Terms` in the Python layer.
+#[derive(FromPyObject)]
+pub struct Terms<'py> {
+    offsets: PyReadonlyArray1<'py, i64>,
+    gains: PyReadonlyArray2<'py, f64>,
+    columns: PyReadonlyArray2<'py, f64>,
+    curves: PyReadonlyArray3<'py, f64>,
+    quadrature: PyReadonlyArray2<'py, f64>,
+    first_integral: usize,
+}
+
+fn owned(array: &PyReadonlyArray2<f64>) -> Array2<f64> {
+    array.as_array().as_standard_layout().into_owned()
+}
+
+#[pyclass(frozen, module = "fmcore._fmcore")]
+pub struct Calibration {
+    calibration: resample::Calibration,
+    first_column: usize,
+}
+
+#[pymethods]
+impl Calibration {
+    #[new]
+    fn new(
+        terms: Vec<Terms>,
+        mediators: Vec<PyRef<SmoothModel>>,
+        influence: PyReadonlyArray2<f64>,
+        sensitivity: PyReadonlyArray2<f64>,
+        first_column: usize,
+    ) -> PyResult<Self> {
+        let convert = |terms: &Terms| {
+            Ok(MediatorTerms {
+                subjects: Subjects::new(indices(&terms.offsets)?)?,
+                gains: owned(&terms.gains),
+                columns: owned(&terms.columns),
+                curves: terms.curves.as_array().as_standard_layout().into_owned(),
+                quadrature: owned(&terms.quadrature),
+                first_integral: terms.first_integral,
+            })
+        };
+        let terms = terms.iter().map(convert).collect::<Result<_>>()?;
+        let fits: Vec<_> =
+            mediators.iter().map(|fit| Ok((&fit.model, fit.coefficients()?))).collect::<Result<_>>()?;
+        let calibration = resample::Calibration::new(terms, &fits, owned(&influence), owned(&sensitivity))?;
+        Ok(Self { calibration, first_column })
+    }
+}
+
+type Refits<'py> = (Matrix<'py>, Vec<(Matrix<'py>, Bound<'py, PyArray2<bool>>)>, Matrix<'py>);
+
+fn stack<'a, T: Copy + 'a>(rows: impl ExactSizeIterator<Item = &'a [T]>) -> Array2<T> {
+    let count = rows.len();
+    let values: Vec<T> = rows.flatten().copied().collect();
+    Array2::from_shape_vec((count, values.len() / count.max(1)), values).expect("rows of equal length")
+}
+
+#[pyfunction]
+#[pyo3(signature = (models, scheme, span, runtime, predict_last=false, calibration=None))]
+pub fn refit_smooth<'py>(
+    py: Python<'py>,
+    models: Vec<PyRef<SmoothModel>>,
+    scheme: &Scheme,
+    span: (usize, usize),
+    runtime: Runtime,
+    predict_last: bool,
+    calibration: Option<&Calibration>,
+) -> PyResult<Refits<'py>> {
+    let models: Vec<&fit::SmoothModel> = models.iter().map(|fit| &fit.model).collect();
+    let (last, others) = models.split_last().ok_or(Error::Invalid("there is no model to refit"))?;
+    let subjects = last.subject_count();
+    require(
+        others.iter().all(|model| model.subject_count() == subjects),
+        "the models must share their subjects",
+    )?;
+    let replicates = runtime.run(py, |job| {
+        scheme.0.map(span.0..span.1, subjects, job, |weights| {
+            let refit = |model: &&fit::SmoothModel| model.refit(model.design(), weights, job);
+            let mut fits: Vec<Replicate> = others.iter().map(refit).collect::<Result<_>>()?;
+            let (fit, predictors) = match calibration {
+                Some(Calibration { calibration, first_column }) => {
+                    let mediators: Vec<_> = others
+                        .iter()
+                        .zip(&fits)
+                        .map(|(&model, fit)| (model, &fit.coefficients[..]))
+                        .collect();
+                    calibration.refit_outcome(&mediators, last, *first_column, weights, job)?
+                }
+                None => {
+                    let fit = refit(last)?;
+                    let predictors = if predict_last {
+                        last.predict(last.design(), &fit.coefficients)
+                    } else {
+                        Vec::new()
+                    };
+                    (fit, predictors)
+                }
+            };
+            fits.push(fit);
+            Ok((weights.to_vec(), fits, predictors))
+        })
+    })?;
+    let draws = (0..models.len()).map(|model| {
+        let fits = || replicates.iter().map(|replicate| &replicate.1[model]);
+        let coefficients = stack(fits().map(|fit| &fit.coefficients[..]));
+        (coefficients.into_pyarray(py), stack(fits().map(|fit| &fit.undetermined[..])).into_pyarray(py))
+    });
+    Ok((
+        stack(replicates.iter().map(|replicate| &replicate.0[..])).into_pyarray(py),
+        draws.collect(),
+        stack(replicates.iter().map(|replicate| &replicate.2[..])).into_pyarray(py),
+    ))
+}
+
+/// The attributes of `RowCovariance` in the Python layer.
+#[derive(FromPyObject)]
+pub struct RowCovariance<'py> {
+    offsets: PyReadonlyArray1<'py, i64>,
+    decay: PyReadonlyArray1<'py, f64>,
+    nugget: PyReadonlyArray1<'py, f64>,
+    factors: PyReadonlyArray2<'py, f64>,
+}
+
+impl RowCovariance<'_> {
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(FactorCovariance) -> Result<T> + Send,
+    ) -> Result<T> {
+        let subjects = Subjects::new(indices(&self.offsets)?)?;
+        let (decay, nugget, factors): (ArrayView1<f64>, _, _) =
+            (self.decay.as_array(), self.nugget.as_array(), self.factors.as_array());
+        py.detach(|| {
+            let whitener = Whitener::new(&subjects, decay, nugget)?;
+            work(FactorCovariance { subjects: &subjects, whitener, factors: factors.view() })
+        })
+    }
+}
+
+#[pyfunction]
+pub fn solve_covariance<'py>(
+    py: Python<'py>,
+    covariance: RowCovariance,
+    columns: PyReadonlyArray2<f64>,
+) -> PyResult<Matrix<'py>> {
+    let columns = columns.as_array();
+    Ok(covariance.with(py, |covariance| covariance.solve(columns))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn covariance_deviance<'py>(
+    py: Python<'py>,
+    covariance: RowCovariance,
+    residuals: PyReadonlyArray2<f64>,
+) -> PyResult<(f64, Matrix<'py>, Vector<'py>, Vector<'py>)> {
+    let residuals = residuals.as_array();
+    let found = covariance.with(py, |covariance| covariance.deviance(residuals))?;
+    Ok((
+        found.value,
+        found.column_slopes.into_pyarray(py),
+        found.log_decay_slopes.into_pyarray(py),
+        found.nugget_slopes.into_pyarray(py),
+    ))
+}
