@@ -2,7 +2,7 @@
 suppressMessages({library(mgcv); library(refund)})
 arguments <- commandArgs(trailingOnly = TRUE)
 rows <- read.csv(arguments[1])
-fastest <- function(fit) min(replicate(7, system.time(for (i in 1:3) fit())[["elapsed"]])) / 3
+fastest <- function(fit) min(replicate(15, {start <- Sys.time(); fit(); as.numeric(Sys.time() - start, units = "secs")}))
 mediator_fit <- function(k) {
   bam(m ~ s(time, bs = "ps", k = k) + s(time, by = x, bs = "ps", k = k, m = c(2, 1)), data = rows, discrete = TRUE)
 }

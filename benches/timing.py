@@ -2,26 +2,24 @@ import ctypes
 import time
 from pathlib import Path
 
-import numpy as np
-
 
 def best_seconds(calls, repeats=5):
     """The fastest time of each call. They take turns, so that drift in the machine hits all alike."""
     seconds = {name: [] for name in calls}
     for _ in range(repeats):
         for name, call in calls.items():
-            time.sleep(0.2)  # OpenBLAS threads spin for a while after a product.
-            start = time.perf_counter()
-            call()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: float(np.min(values)) for name, values in seconds.items()}
+            turn = time.perf_counter()
+            while (start := time.perf_counter()) < turn + 0.1:
+                call()
+                seconds[name].append(time.perf_counter() - start)
+    return {name: min(values) for name, values in seconds.items()}
 
 
 def report(title, seconds, ours="fmcore"):
     print(f"\n{title}")
     for name, value in seconds.items():
         ratio = "" if name == ours else f"{value / seconds[ours]:9.2f} x {ours}"
-        print(f"  {name:42}{value:9.3f} s{ratio}", flush=True)
+        print(f"  {name:42}{value:9.4f} s{ratio}", flush=True)
 
 
 def extra_megabytes(call):

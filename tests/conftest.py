@@ -4,6 +4,7 @@ import pytest
 import fmcore as fm
 
 matplotlib.use("Agg")
+pytest.register_assert_rewrite("tests.curve_mediator.studies")
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
+import fmcore as fm
 from fmcore.cli import main
 from tests.screen.calls import run
 
@@ -48,6 +49,20 @@ def test_bad_input_exits_with_status_2_and_writes_nothing(tmp_path, extra, messa
     assert message in outcome.stderr
     assert len(outcome.stderr.strip().splitlines()) == 1
     assert not (tmp_path / "results").exists()
+
+
+def test_curve_mediator_writes_what_the_python_call_returns():
+    data = fm.simulate.curve_mediator(n_subjects=150, visits=10, rng=0).data
+    data.assign(age=data["id"] % 7).to_csv("diary.csv", index=False)
+    arguments = (
+        "--id id --time time --exposure x --mediator m --outcome y --outcome-covariate age --interval bca"
+    )
+    assert invoke(f"curve-mediator diary.csv {arguments} --seed 0 --n-boot 49 --out results").exit_code == 0
+    columns = {"id": "id", "time": "time", "exposure": "x", "mediator": "m", "outcome": "y"}
+    fit = fm.curve_mediator(
+        "diary.csv", **columns, outcome_covariates="age", interval="bca", n_boot=49, rng=0
+    )
+    assert_allclose(pd.read_csv("results/effects.csv")["upper"], fit.effects["upper"])
 
 
 def test_demo_finds_the_true_mediators_and_keeps_earlier_results():

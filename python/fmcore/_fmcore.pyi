@@ -14,9 +14,6 @@ def whiten(offsets: Ints, decay: Floats, nugget: float, columns: Floats) -> tupl
     """Whitened columns and the log determinant, for rows j < l of a subject with correlation
     (1 - nugget) * decay[j + 1] * ... * decay[l]."""
 
-def qr(matrix: Floats) -> tuple[Floats, Floats]:
-    """Thin, and on one thread. NumPy's wakes BLAS threads, which then spin and slow the core's own."""
-
 class LinearModel:
     """Least squares on the row columns, then one curve in `basis` for each subject column."""
 

@@ -1,10 +1,13 @@
 """The thread count and progress bar of one call. Rust reads `threads` and calls `advance`."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from typing import Any, Literal
+
+from threadpoolctl import ThreadpoolController
 
 from fmcore.options import check_choice, check_count
 
@@ -52,6 +55,34 @@ class Runtime:
             self._bar = tqdm(
                 desc=description, total=total, initial=self._done, unit="", unit_scale=True, leave=False
             )
+
+
+class _OneBlasThread(ContextDecorator):
+    """Holds BLAS to one thread until the last of any overlapping calls ends.
+
+    Idle BLAS threads spin, which starves the core's own, and they would ignore `n_jobs`.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._calls = threading.Lock(), 0
+        self._controller: Any = None
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._calls == 0:
+                self._controller = self._controller or ThreadpoolController().select(user_api="blas")
+                self._limit = self._controller.limit(limits=1)
+            self._calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if self._calls == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def _someone_is_watching() -> bool:

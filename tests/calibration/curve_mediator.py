@@ -10,7 +10,7 @@ COLUMNS = {"id": "id", "time": "time", "exposure": "x", "mediator": "m", "outcom
 DESIGNS = {
     "the paper's": {},
     "8 visits": {"visits": 8},
-    "smooth curves, 12 noisy visits": {"visits": 12, "process": "smooth", "noise": 2.0},
+    "smooth curves, 12 noisy visits": {"visits": 12, "process": "smooth", "noise": 1.5},
 }
 
 

@@ -45,3 +45,22 @@ def test_saddlepoint_with_unequal_weights_and_at_the_mean():
     for value in (3.0, 3.00001, 20.0):
         exact = 2 * np.exp(-value / 2) - np.exp(-value)
         assert weighted_chi_square_tail(value, np.array([1, 1, 0.5, 0.5])) == pytest.approx(exact, rel=0.04)
+
+
+@pytest.mark.parametrize("method", ["percentile", "basic", "bca"])
+def test_intervals_agree_with_scipy(method):
+    sample = np.random.default_rng(0).exponential(size=40) - 0.6
+    expected = stats.bootstrap((sample,), np.mean, n_resamples=40_000, method=method, random_state=1)
+    values = np.append(sample.mean(), expected.bootstrap_distribution)[:, None]
+    jackknife = np.append(sample.mean(), (sample.sum() - sample) / 39)[:, None]
+    found = intervals.summarise(values, 0.95, method, intervals.jackknife_acceleration(jackknife))
+    assert_allclose([found["lower"][0], found["upper"][0]], expected.confidence_interval, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["percentile", "normal", "basic", "bca"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_p_value_is_the_level_at_which_the_interval_reaches_zero(method, sign):
+    values = sign * np.append(0.9, np.random.default_rng(0).gamma(9, 0.17, 50_000) - 0.6)[:, None]
+    [p_value] = intervals.p_values(values, method, 0.03)
+    found = intervals.summarise(values, 1 - p_value, method, 0.03)
+    assert min(abs(found["lower"][0]), abs(found["upper"][0])) < 2e-3

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fmcore import _fmcore
 from fmcore.arrays import Floats, Ints
 from fmcore.data.columns import Column
 from fmcore.errors import DataError, counted, listing
@@ -80,7 +79,7 @@ class Terms:
             raise DataError(
                 f"There are {len(self.names)} columns for {len(self.matrix)} rows. Drop some, or merge levels."
             )
-        triangle = _fmcore.qr(self.matrix)[1] / np.sqrt(len(self.matrix))
+        triangle = np.linalg.qr(self.matrix, mode="r") / np.sqrt(len(self.matrix))
         for place in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-4)[:1]:
             weights = np.linalg.solve(triangle[:place, :place], triangle[:place, place])
             involved = [self.names[other] for other in [*np.flatnonzero(np.abs(weights) > 1e-3), place]]

@@ -28,7 +28,10 @@ class Column:
 
     def take(self, places: Ints) -> "Column":
         """The values at `places`, where -1 gives a missing one."""
-        return replace(self, values=np.append(self.values, np.nan)[places])
+        return replace(
+            self,
+            values=(np.append(self.values, np.nan) if places.min(initial=0) < 0 else self.values)[places],
+        )
 
     def without_unused_levels(self) -> "Column":
         if self.levels is None:
@@ -49,7 +52,7 @@ class Column:
 
     @property
     def is_binary(self) -> bool:
-        return bool(np.isin(self.values[~np.isnan(self.values)], (0, 1)).all())
+        return bool(np.all((self.values == 0) | (self.values == 1) | np.isnan(self.values)))
 
 
 def parse_column(series: "pd.Series[Any]", name: str) -> Column:

@@ -83,8 +83,8 @@ def _read(text: IO[str], path: Path, id_names: Sequence[str]) -> pd.DataFrame:
                     "the file is complete, and keep the separator of every empty cell."
                 )
     if decimal == ",":
-        for place in frame.select_dtypes(exclude=["number", "bool"]).columns.difference(id_places):
-            dotted = frame[place][frame[place].astype("string").str.fullmatch(_DOTTED_THOUSANDS, na=False)]
+        for _, cells in frame.drop(columns=id_places).select_dtypes(exclude=["number", "bool"]).items():
+            dotted = cells[cells.astype("string").str.fullmatch(_DOTTED_THOUSANDS, na=False)]
             if len(dotted):
                 raise _ambiguous(dotted.iloc[0], path)
     # Row numbers from R or pandas, and a spreadsheet's empty margins, have no name.

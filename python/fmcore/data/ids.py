@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,31 +24,46 @@ class Ids:
     """The distinct subjects of a table, in an order that does not depend on the order of its rows."""
 
     table: str
-    keys: list[Key]
-    plain_keys: list[Key]
-    """Whole numbers without leading zeros or a trailing ".0"."""
     labels: list[Any]
-    """As the user wrote them."""
+    """As the user wrote them; tuples for a compound id."""
     codes: Ints
     """Each row's subject, or -1 if it has no id."""
+    is_compound: bool = False
 
     @classmethod
     def from_columns(cls, columns: Sequence["pd.Series[Any]"], table: str) -> "Ids":
+        if (
+            len(columns) == 1
+            and (numbers := columns[0].to_numpy()).dtype.kind in "iu"
+            and numbers.min(initial=0) == 0
+        ):
+            codes, distinct = pd.factorize(numbers, sort=True)  # Already in the order made below.
+            return cls(table, distinct.tolist(), codes.astype(np.int64))
         combined = np.zeros(len(columns[0]), dtype=np.int64)
         for column in columns:
-            codes, distinct = pd.factorize(column, use_na_sentinel=False)
-            combined = pd.factorize(combined * len(distinct) + codes)[0].astype(np.int64)
+            codes, values = pd.factorize(column, use_na_sentinel=False)
+            combined = pd.factorize(combined * len(values) + codes)[0].astype(np.int64)
         first_rows = np.unique(combined, return_index=True)[1]
         written = list(zip(*(column.iloc[first_rows].tolist() for column in columns), strict=True))
         texts = [tuple(map(_as_text, parts)) for parts in written]
         label_of = {key: parts for key, parts in zip(texts, written, strict=True) if "" not in key}
-        plain = {key: _without_zeros(key) for key in label_of}
         # Shorter first, which puts numbers in numeric order.
-        keys = sorted(plain, key=lambda key: ([(len(part), part) for part in plain[key]], key))
+        keys = sorted(label_of, key=lambda key: ([(len(part), part) for part in _without_zeros(key)], key))
         place_of = {key: place for place, key in enumerate(keys)}
         places = np.array([place_of.get(key, -1) for key in texts], dtype=np.int64)
         labels = [label_of[key] if len(columns) > 1 else label_of[key][0] for key in keys]
-        return cls(table, keys, [plain[key] for key in keys], labels, places[combined])
+        return cls(table, labels, places[combined], len(columns) > 1)
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        return [
+            tuple(map(_as_text, label)) if self.is_compound else (_as_text(label),) for label in self.labels
+        ]
+
+    @cached_property
+    def plain_keys(self) -> list[Key]:
+        """Whole numbers without leading zeros or a trailing ".0"."""
+        return list(map(_without_zeros, self.keys))
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, names: Sequence[str], table: str) -> "Ids":

@@ -39,7 +39,7 @@ class MediatorTable:
         if isinstance(source, str) and source in builder.frame.columns:
             raise DataError(f"To screen columns of `data`, pass a list: mediators=[{source!r}].")
         if isinstance(source, list | tuple | pd.Index):
-            frame, rows = _from_long_table(list(source), builder), np.arange(len(builder.ids.keys))
+            frame, rows = _from_long_table(list(source), builder), np.arange(len(builder.ids.labels))
         else:
             frame, ids = _split_off_ids(read_table(source, "mediators", builder.id_names), builder)
             rows = builder.join(ids)
@@ -70,7 +70,7 @@ class MediatorTable:
 
 def _from_long_table(names: list[str], builder: StudyBuilder) -> pd.DataFrame:
     subjects, first_rows = np.unique(builder.ids.codes, return_index=True)
-    values = np.empty((len(builder.ids.keys), len(names)), order="F")
+    values = np.empty((len(builder.ids.labels), len(names)), order="F")
     for place, name in enumerate(names):
         values[:, place] = builder.read(name, _MEDIATOR).values[first_rows[subjects >= 0]]
     return pd.DataFrame(values, columns=names, copy=False)
@@ -109,7 +109,7 @@ def _counts_rows(frame: pd.DataFrame, ids: Ids) -> bool:
     if frame.columns.empty:
         return False
     first_column = Ids.from_columns([frame.iloc[:, 0]], "mediators").keys
-    return len(set(first_column) & set(ids.keys)) > 0.9 * min(len(frame), len(ids.keys))
+    return len(set(first_column) & set(ids.keys)) > 0.9 * min(len(frame), len(ids.labels))
 
 
 def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame:

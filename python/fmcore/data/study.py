@@ -105,7 +105,8 @@ class StudyBuilder:
 
         no_id = self.ids.codes < 0
         blank = no_id.copy()
-        blank[no_id] = self.frame[no_id].isna().all(axis=1)
+        if no_id.any():
+            blank[no_id] = self.frame[no_id].isna().all(axis=1)
         self.exclude(blank, "empty row")
         self.exclude(no_id, "missing id")
         if subjects is not None:
@@ -129,11 +130,11 @@ class StudyBuilder:
     def add(self, name: str, role: Role) -> Column:
         column = self.read(name, role)
         self._columns[name] = column
-        if role is COVARIATE and len(_subject_values(column.values, self.ids.codes, len(self.ids.keys))[1]):
+        if role is COVARIATE and len(_subject_values(column.values, self.ids.codes, len(self.ids.labels))[1]):
             time, codes = self._columns[self._time_name].values, self.ids.codes
             rows = np.lexsort((column.values, time, np.isnan(column.values), codes))
             self._earliest[name] = column.take(
-                rows[np.searchsorted(codes[rows], np.arange(len(self.ids.keys)))]
+                rows[np.searchsorted(codes[rows], np.arange(len(self.ids.labels)))]
             )
         if role.required:
             self._required.append(name)
@@ -157,7 +158,7 @@ class StudyBuilder:
         column = column if rows is None else column.take(rows)
         if role.fixed is False:
             return column
-        values, changing = _subject_values(column.values, self.ids.codes, len(self.ids.keys))
+        values, changing = _subject_values(column.values, self.ids.codes, len(self.ids.labels))
         if len(changing) == 0:
             return replace(column, values=self.per_row(values, np.nan))
         if role.fixed:
@@ -191,14 +192,10 @@ class StudyBuilder:
         if gaps:
             self.exclude(np.all(gaps, axis=0), f"missing {', '.join(map(str, measured))}")
 
-        rows = np.flatnonzero(self._kept)
-        rows = rows[np.lexsort((time[rows], self.ids.codes[rows]))]
+        rows = self._sorted(np.flatnonzero(self._kept), time)
         codes = self.ids.codes[rows]
-        if np.any((np.diff(codes) == 0) & (np.diff(time[rows]) == 0)):
-            # Ties are ordered by their values, so that the table's own order leaves no trace.
-            values = [column.values[rows] for column in reversed(self._columns.values())]
-            rows = rows[np.lexsort((*values, codes))]
-        origin, starts = np.unique(codes, return_index=True)
+        starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        origin = codes[starts]
         if len(origin) < MIN_SUBJECTS:
             raise DataError(
                 f"Too few subjects: {len(origin)} can be analysed, and at least {MIN_SUBJECTS} are needed. "
@@ -210,6 +207,19 @@ class StudyBuilder:
         return Study(
             self.ids.labels_of(origin), origin, offsets, self._time_name, columns, earliest, self._left_out
         )
+
+    def _sorted(self, rows: Ints, time: Floats) -> Ints:
+        def is_in_order(rows: Ints) -> bool:
+            steps = np.diff(self.ids.codes[rows])
+            return bool(np.all((steps > 0) | ((steps == 0) & (np.diff(time[rows]) > 0))))
+
+        if not is_in_order(rows):
+            rows = rows[np.lexsort((time[rows], self.ids.codes[rows]))]
+            if not is_in_order(rows):
+                # Ties are ordered by their values, so that the table's own order leaves no trace.
+                values = [column.values[rows] for column in reversed(self._columns.values())]
+                rows = rows[np.lexsort((*values, self.ids.codes[rows]))]
+        return rows
 
     def _record(self, reason: str, ids: list[Any], rows: int) -> None:
         if ids or rows:
@@ -226,7 +236,8 @@ def describe_left_out(left_out: list[dict[str, Any]]) -> str:
 def _subject_values(values: Floats, subjects: Ints, count: int) -> tuple[Floats, Ints]:
     """One observed value for each subject, and the subjects who have more than one."""
     known = (subjects >= 0) & ~np.isnan(values)
-    values, subjects = values[known], subjects[known]
+    if not known.all():
+        values, subjects = values[known], subjects[known]
     chosen = np.full(count, np.nan)
     chosen[subjects] = values
     return chosen, np.unique(subjects[values != chosen[subjects]])

@@ -66,7 +66,7 @@ def get_column(frame: pd.DataFrame, name: str, label: str) -> "pd.Series[Any] | 
     if is_index_level(frame, name):
         return pd.Series(frame.index.get_level_values(name))
     place = find_column(frame, name, label)
-    return None if place is None else frame.iloc[:, place]
+    return None if place is None else frame[frame.columns[place]]
 
 
 def is_index_level(frame: pd.DataFrame, name: str) -> bool:

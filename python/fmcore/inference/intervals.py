@@ -91,7 +91,9 @@ class Band:
             return dict.fromkeys(("band_lower", "band_upper"), np.full_like(values[0], np.nan))
         factor = max(1.0, _quantiles(self._reaches[:, None], np.array([[self._level]])).item())
         if self._df < np.inf:
-            factor = -special.stdtrit(self._df, special.ndtr(-min(factor * self._normal, 8))) / self._normal
+            factor = (
+                -special.stdtrit(self._df, float(special.ndtr(-min(factor * self._normal, 8)))) / self._normal
+            )
         lower, centre, upper = (
             self._pointwise if values is self._on_grid else _quantiles(values[1:], self._shares)
         )

@@ -27,7 +27,7 @@ def replicate_notes(n_boot: int, failed: int, level: float) -> list[str]:
         notes[-1] += (
             " The intervals may be too narrow: use fewer knots, a narrower window, or merge rare levels."
         )
-        warnings.warn(notes[-1], ResamplingWarning, stacklevel=3)
+        warnings.warn(notes[-1], ResamplingWarning, stacklevel=4)
     if n_boot and (n_boot - failed + 1) * (1 - level) < 2 - 1e-9:
         notes.append(f"There are too few replicates to reach the level {level:g}. Raise n_boot.")
     return notes
@@ -78,5 +78,5 @@ def gaps_in(own: Floats, everyone: Floats, who: str) -> list[Gap]:
             is_serious = (
                 end - start > 2 * TOLERATED_GAP * (last - first) and others * len(own) / len(everyone) > 10
             )
-            gaps.append(Gap(who, start, end, is_serious))
+            gaps.append(Gap(who, start, end, bool(is_serious)))
     return gaps

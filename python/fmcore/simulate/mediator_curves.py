@@ -72,8 +72,8 @@ def curve_mediator(
     x = random.integers(2, size=n_subjects)
     if process == "ar1":
         curves = 2 * random.standard_normal((n_subjects, len(GRID)))
-        for place in range(1, len(GRID)):
-            curves[:, place] = 0.8 * curves[:, place - 1] + 0.6 * curves[:, place]
+        for step in range(1, len(GRID)):
+            curves[:, step] = 0.8 * curves[:, step - 1] + 0.6 * curves[:, step]
     else:
         shapes = [
             np.ones_like(GRID),
@@ -85,7 +85,7 @@ def curve_mediator(
     curves += np.sqrt(GRID) + np.outer(x, _alpha(GRID))
 
     predictor = DIRECT * x + np.trapezoid(curves * _beta(GRID), GRID)
-    y: Floats
+    y: ArrayLike
     if family == "gaussian":
         y = random.normal(predictor)
     else:
@@ -99,7 +99,9 @@ def curve_mediator(
         chance < 0.4 if visits is None else chance <= np.sort(chance)[:, visits - 1, None]
     )
     m = curves[subject, place] + noise * random.standard_normal(len(subject))
-    data = pd.DataFrame({"id": subject + 1, "time": GRID[place], "x": x[subject], "m": m, "y": y[subject]})
+    data = pd.DataFrame(
+        {"id": subject + 1, "time": GRID[place], "x": x[subject], "m": m, "y": np.take(y, subject)}
+    )
     return SimulatedCurveMediator(data, float(np.trapezoid(_alpha(GRID) * _beta(GRID), GRID)))
 
 

@@ -35,15 +35,12 @@ class Family:
                 f"Use {' or '.join(map(repr, _LINKS[chosen]))}, or set the family."
             )
         values = column.values[~np.isnan(column.values)]
-        bad = {
-            "binomial": (values != 0) & (values != 1),
-            "poisson": (values < 0) | (values != np.round(values)),
-        }
-        if chosen in bad and bad[chosen].any():
+        largest = 1 if chosen == "binomial" else np.inf
+        if chosen != "gaussian" and len(bad := values[values != np.clip(np.round(values), 0, largest)]):
             needs = "0 or 1" if chosen == "binomial" else "a whole number from 0 up"
             raise DataError(
                 f"The {chosen} family needs the {noun} {column.name!r} to be {needs}, but it has "
-                f"{values[bad[chosen]][0]:g}. Recode it, or use the gaussian family."
+                f"{bad[0]:g}. Recode it, or use the gaussian family."
             )
         return cls(chosen, link or _LINKS[chosen][0])
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.interpolate import BSpline, CubicSpline
 from scipy.sparse.linalg import eigsh
 
-from fmcore import _fmcore
 from fmcore.arrays import Floats
 from fmcore.splines import CUBIC, SplineBasis
 
@@ -55,11 +55,15 @@ def p_spline(values: Floats, size: int, degree: int = CUBIC, order: int = 2) -> 
     margin = 0.001 * (end - start)
     spacing = (end - start + 2 * margin) / (size - degree)
     basis = SplineBasis(start - margin + spacing * np.arange(-degree, size + 1), degree)
-    order = min(order, size)
+    return Margin(basis, *_difference_penalty(size, min(order, size)))
+
+
+@lru_cache
+def _difference_penalty(size: int, order: int) -> tuple[Floats, Floats]:
     _, singular, axes = np.linalg.svd(np.diff(np.eye(size), order, axis=0))
     free = np.linalg.qr(np.vander(np.linspace(-1, 1, size), order, increasing=True))[0]
     rotation = np.hstack([free, axes[: len(singular)].T[:, ::-1]])
-    return Margin(basis, rotation / rotation[0, 0], np.append(np.zeros(order), singular[::-1] ** 2))
+    return rotation / rotation[0, 0], np.pad(singular[::-1] ** 2, (order, 0)).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,15 +119,9 @@ def thin_plate(values: Floats, size: int, max_knots: int = THIN_PLATE_KNOTS) -> 
     lines = np.column_stack([np.ones(len(unit)), unit])
     allowed = linalg.null_space(lines.T @ modes)
     # Orthonormal over the knots, which gives a tensor product's two penalties their usual meaning.
-    shapes, triangle = _fmcore.qr(np.hstack([lines, modes * strengths @ allowed]))
+    shapes, triangle = np.linalg.qr(np.hstack([lines, modes * strengths @ allowed]))
     wiggles = allowed @ np.linalg.inv(triangle[2:, 2:])
     penalty, axes = np.linalg.eigh(wiggles.T * strengths @ wiggles)
     shapes[:, 2:] = shapes[:, 2:] @ axes
     splines = CubicSpline(knots, shapes / shapes[0, 0], bc_type="natural")
     return Margin(_NaturalSplines(splines), np.eye(size), np.append([0, 0], np.maximum(penalty, 1e-300)))
-
-
-def as_compressed(table: Any) -> tuple[Any, Any, Floats, int]:
-    """In the form that the engine reads."""
-    rows = sparse.csr_array(table)
-    return rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data, rows.shape[1]

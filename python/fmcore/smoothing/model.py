@@ -7,7 +7,6 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fmcore import _fmcore
 from fmcore.arrays import Bools, Floats, Ints
@@ -15,7 +14,7 @@ from fmcore.errors import DataError
 from fmcore.options import check_choice, check_number
 from fmcore.runtime import Runtime
 from fmcore.smoothing.families import Family
-from fmcore.smoothing.margins import Margin, as_compressed
+from fmcore.smoothing.margins import Margin
 
 MAX_COEFFICIENTS = 2000
 FLAT_CURVATURE = 1e-3
@@ -51,7 +50,7 @@ class Table:
     def of_patterns(cls, matrix: Floats, rows: Ints | None = None) -> "Table":
         """The distinct rows of `matrix`, for observations that pick its `rows`."""
         codes = np.zeros(len(matrix), dtype=np.int64)
-        for column in matrix.T:
+        for column in matrix.T[np.any(matrix != matrix[0], axis=0)]:
             own, distinct = pd.factorize(column)
             if len(distinct) > len(matrix) / 2:
                 return cls(matrix, np.arange(len(matrix)) if rows is None else rows)
@@ -159,9 +158,9 @@ class SmoothFit:
         if functions.values.shape[1] > 1 and _cost(columns, functions) < _cost(functions, columns):
             outer, inner, weights_by_pair = columns, functions, self.map
         problem = _Problem(
-            as_compressed(outer.values),
-            inner.values.toarray() if sparse.issparse(inner.values) else inner.values,
-            as_compressed(weights_by_pair.reshape(ends[-1], -1)),
+            _compressed(outer.values),
+            inner.values if isinstance(inner.values, np.ndarray) else inner.values.toarray(),
+            _compressed(weights_by_pair.reshape(ends[-1], -1)),
             offsets,
             outer.rows,
             inner.rows,
@@ -246,9 +245,17 @@ class SmoothFit:
         return self.scale * (self.inverse * self.penalty) @ self.inverse
 
 
+def _compressed(table: Any) -> tuple[Any, ...]:
+    """Row starts, columns, values and width."""
+    if not isinstance(table, np.ndarray):
+        return table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data, table.shape[1]
+    rows, columns = np.nonzero(table)
+    return np.searchsorted(rows, np.arange(len(table) + 1)), columns, table[rows, columns], table.shape[1]
+
+
 def _cost(outer: Table, inner: Table) -> float:
     """Vector operations in one cross-product."""
     rows, width = outer.values.shape
-    filled = outer.values.nnz / rows if sparse.issparse(outer.values) else width
+    filled = width if isinstance(outer.values, np.ndarray) else outer.values.nnz / rows
     cells = min(len(outer.rows), rows * inner.values.shape[0])
     return (1.5 * cells + rows * filled * (filled + 1) / 2) * np.ceil(inner.values.shape[1] / 4) ** 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -54,7 +55,7 @@ class VaryingFit:
     span: Floats
     """The first and last time."""
 
-    @property
+    @cached_property
     def log_likelihood(self) -> float:
         """Of the response in its own units, as if the rows were independent."""
         return self.fit.log_likelihood() - np.count_nonzero(self.fit.weights) * np.log(self.spread)

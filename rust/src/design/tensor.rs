@@ -7,7 +7,7 @@
 use ndarray::{Array2, ArrayView2};
 
 use crate::error::{Result, require};
-use crate::linalg::{add_scaled, packed_index, triangle_size, vectorised};
+use crate::linalg::{add_scaled, packed_index, product, triangle_size, vectorised};
 
 const LANES: usize = 4;
 type Lanes = [f64; LANES];
@@ -239,15 +239,36 @@ impl TensorDesign {
         moments
     }
 
-    /// `Σ value · x` over a few `((outer, inner), value)` terms, written to `target`.
-    pub fn sum_rows(&self, terms: impl Iterator<Item = ((usize, usize), f64)>, target: &mut [f64]) {
-        let mut full = self.zeros(self.outer.width);
-        for ((outer, inner), factor) in terms {
-            for &(column, value) in self.outer.row(outer) {
-                add_lanes(&mut full[column * self.chunks..], factor * value, self.inner_row(inner));
-            }
+    /// `Σ u u'` over groups, where a group's `u` is `Σ factor · x` over its `((outer, inner), factor)` terms.
+    pub fn group_products<Terms>(&self, groups: impl ExactSizeIterator<Item = Terms>) -> Array2<f64>
+    where
+        Terms: Iterator<Item = ((usize, usize), f64)>,
+    {
+        let count = groups.len();
+        let mut sums = self.zeros(count * self.outer.width);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (terms, full) in groups.zip(sums.chunks_exact_mut(self.outer.width * self.chunks)) {
+                    for ((outer, inner), factor) in terms {
+                        for &(column, value) in self.outer.row(outer) {
+                            add_lanes(
+                                &mut full[column * self.chunks..],
+                                factor * value,
+                                self.inner_row(inner),
+                            );
+                        }
+                    }
+                }
+            },
+        );
+        let mut map = Array2::zeros((self.coefficient_count(), self.map.width));
+        for (index, mut row) in map.rows_mut().into_iter().enumerate() {
+            self.map.row(index).iter().for_each(|&(place, weight)| row[place] = weight);
         }
-        self.contract(&full, target);
+        let sums = ArrayView2::from_shape((count, self.map.width), sums.as_flattened()).expect("sized above");
+        let sums = product(sums, map.t());
+        product(sums.t(), sums.view())
     }
 
     /// `X'WX`, for one weight per cell.

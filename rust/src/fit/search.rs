@@ -83,10 +83,31 @@ pub fn minimise(
     }
 }
 
+/// A step along the plateau, if parameter `j` is on it and has far to go.
+fn stretched_step(slopes: &Slopes, j: usize) -> Option<f64> {
+    let (slope, curvature, freedom) = (slopes.gradient[j], slopes.hessian[[j, j]], slopes.freedom[j]);
+    if freedom >= PLATEAU {
+        None
+    } else if slope < 0.0 {
+        // A parabola in exp(-ρ) through this point has no minimum short of infinity.
+        (curvature < -2.0 * slope).then_some(STRETCHED_STEP)
+    } else {
+        (curvature < 0.0).then(|| -(PLATEAU / freedom.max(1e-9)).ln().max(1.0))
+    }
+}
+
+/// Always downhill: the stretched steps are each so, and the Newton step is for the other parameters alone.
 fn newton_step(slopes: &Slopes, moving: &[usize]) -> Array1<f64> {
-    let gradient = slopes.gradient.select(Axis(0), moving);
+    let (mut step, mut rest) = (Array1::zeros(slopes.gradient.len()), Vec::new());
+    for &j in moving {
+        match stretched_step(slopes, j) {
+            Some(length) => step[j] = length,
+            None => rest.push(j),
+        }
+    }
+    let gradient = slopes.gradient.select(Axis(0), &rest);
     let mut hessian =
-        Array2::from_shape_fn((moving.len(), moving.len()), |(j, k)| slopes.hessian[[moving[j], moving[k]]]);
+        Array2::from_shape_fn((rest.len(), rest.len()), |(j, k)| slopes.hessian[[rest[j], rest[k]]]);
     for (curvature, slope) in hessian.diag_mut().iter_mut().zip(&gradient) {
         *curvature = curvature.abs().max(slope.abs() / MAX_STEP);
     }
@@ -95,21 +116,9 @@ fn newton_step(slopes: &Slopes, moving: &[usize]) -> Array1<f64> {
     let mut newton = -gradient.clone().insert_axis(Axis(1));
     factor.solve(newton.view_mut());
     let newton = newton.remove_axis(Axis(1)).clamp(-MAX_STEP, MAX_STEP);
-    let is_sound = (0..moving.len()).all(|j| !factor.is_aliased(j)) && newton.dot(&gradient) < 0.0;
-
-    let mut step = Array1::zeros(slopes.gradient.len());
-    for (&j, &length) in moving.iter().zip(if is_sound { &newton } else { &one_by_one }) {
-        let (slope, curvature, freedom) = (slopes.gradient[j], slopes.hessian[[j, j]], slopes.freedom[j]);
-        step[j] = if freedom >= PLATEAU {
-            length
-        } else if slope < 0.0 && curvature < -2.0 * slope {
-            // A parabola in exp(-ρ) through this point has no minimum short of infinity.
-            STRETCHED_STEP
-        } else if slope > 0.0 && curvature < 0.0 {
-            -(PLATEAU / freedom.max(1e-9)).ln().max(1.0)
-        } else {
-            length
-        };
+    let is_sound = (0..rest.len()).all(|j| !factor.is_aliased(j)) && newton.dot(&gradient) < 0.0;
+    for (&j, &length) in rest.iter().zip(if is_sound { &newton } else { &one_by_one }) {
+        step[j] = length;
     }
     step
 }

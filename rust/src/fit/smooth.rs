@@ -8,7 +8,6 @@ use super::penalised::Sample;
 use super::search::{Optimum, PLATEAU, minimise};
 use crate::design::{Cells, Subjects, TensorDesign};
 use crate::error::{Result, require};
-use crate::linalg::product;
 use crate::runtime::Job;
 
 /// Relative to a coefficient's information, this penalty leaves a proper fit unchanged to about nine
@@ -182,16 +181,13 @@ impl SmoothModel {
         let (predictors, pairs) = (self.design.predict(&self.cells, coefficients), self.cells.pairs());
         let mut sum = Array2::zeros((coefficients.len(), coefficients.len()));
         for first in (0..self.subject_count()).step_by(SUBJECT_BLOCK) {
-            let mut scores =
-                Array2::zeros((SUBJECT_BLOCK.min(self.subject_count() - first), coefficients.len()));
-            for (offset, target) in scores.rows_mut().into_iter().enumerate() {
-                let rows = self.rows[self.subjects.rows(first + offset)].iter().filter(|row| row.1[0] > 0.0);
-                let terms = rows.map(|&(cell, [weight, weighted])| {
+            let subjects = (first..self.subject_count().min(first + SUBJECT_BLOCK)).map(|subject| {
+                let rows = self.rows[self.subjects.rows(subject)].iter().filter(|row| row.1[0] > 0.0);
+                rows.map(|&(cell, [weight, weighted])| {
                     (pairs[cell], weight * self.family.local(predictors[cell], weighted / weight).score)
-                });
-                self.design.sum_rows(terms, target.into_slice().expect("rows are contiguous"));
-            }
-            sum += &product(scores.t(), scores.view());
+                })
+            });
+            sum += &self.design.group_products(subjects);
             job.advance(0)?;
         }
         Ok(sum)

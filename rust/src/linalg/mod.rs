@@ -60,16 +60,6 @@ pub fn product<T: Real>(left: ArrayView2<T>, right: ArrayView2<T>) -> Array2<T> 
     target
 }
 
-/// `Q` and `R` of a matrix with at least as many rows as columns.
-pub fn thin_qr(matrix: ArrayView2<f64>) -> (Array2<f64>, Array2<f64>) {
-    let factors = as_faer(matrix).qr();
-    (from_faer(factors.compute_thin_Q().as_ref()), from_faer(factors.thin_R()))
-}
-
-fn from_faer(matrix: MatRef<f64>) -> Array2<f64> {
-    Array2::from_shape_fn(matrix.shape(), |index| matrix[index])
-}
-
 /// Entries in one triangle of a symmetric matrix, diagonal included.
 pub const fn triangle_size(order: usize) -> usize {
     order * (order + 1) / 2

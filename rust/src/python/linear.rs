@@ -35,14 +35,6 @@ pub fn whiten<'py>(
 
 pub(super) type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
-#[pyfunction]
-pub fn qr<'py>(py: Python<'py>, matrix: PyReadonlyArray2<f64>) -> PyResult<(Matrix<'py>, Matrix<'py>)> {
-    let matrix = matrix.as_array();
-    require(matrix.nrows() >= matrix.ncols(), "the matrix must be tall")?;
-    let (axes, triangle) = py.detach(|| crate::linalg::thin_qr(matrix));
-    Ok((axes.into_pyarray(py), triangle.into_pyarray(py)))
-}
-
 #[pyclass(frozen, module = "fmcore._fmcore")]
 pub struct LinearModel(pub VaryingDesign, Option<Array2<f64>>);
 

@@ -46,7 +46,7 @@ mod _fmcore {
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::linear::{LinearModel, Scheme, qr, refit, whiten};
+    use super::linear::{LinearModel, Scheme, refit, whiten};
     #[pymodule_export]
     use super::screen::{BetaTest, fit_alpha, mediator_residuals, permutations};
     #[pymodule_export]

@@ -19,6 +19,7 @@ from fmcore.designs.curve_mediator.covariance import (
     LOG_RATE,
     LOG_SD,
     NOISE,
+    OWN,
     TREND,
     StackedRows,
     estimate_covariance,
@@ -29,6 +30,7 @@ from fmcore.runtime import Runtime
 
 TIME_BLOCK = 4096
 NUDGE = 1e-6
+PLAUSIBLE_SHARE, PLAUSIBLE_LOG = 0.3, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +109,10 @@ class Calibration:
             )
 
         scores = -rows.subject_slopes(parameters)[:, self._is_free] / 2
-        sizes = np.maximum(np.linalg.norm(scores, axis=0), 1e-300)
-        # Rotating the factors changes nothing, so some directions carry no information.
-        influence = np.linalg.pinv(scores / sizes, rcond=1e-4).T / sizes
+        # A parameter that the data hardly determine still cannot move far, nor its effect stay linear.
+        ranges = np.full(len(parameters), PLAUSIBLE_SHARE)
+        ranges[: own.size] = np.where(np.arange(own.size) % OWN == NOISE, PLAUSIBLE_SHARE, PLAUSIBLE_LOG)
+        influence = np.linalg.solve(scores.T @ scores + np.diag(ranges[self._is_free] ** -2.0), scores.T).T
         at_estimate = self._deviations(parameters)
         nudges = NUDGE * np.eye(len(parameters))[self._is_free]
         sensitivity = np.array(

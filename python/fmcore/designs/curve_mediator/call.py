@@ -1,6 +1,7 @@
 """The public call, which reads as the steps of the analysis."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -25,7 +26,7 @@ from fmcore.results.curves import Curve, DrawnCurve, SplineCurve, SumOfProducts,
 from fmcore.results.estimates import Estimates, Key, summarise_effects
 from fmcore.results.notes import follow_up_gaps, replicate_notes
 from fmcore.results.result import Question
-from fmcore.runtime import Progress, Runtime
+from fmcore.runtime import Progress, Runtime, one_blas_thread
 from fmcore.smoothing.families import Family, FamilyName, LinkName
 from fmcore.smoothing.model import Smoothing, SmoothingName
 from fmcore.smoothing.resampling import Resampler
@@ -41,6 +42,7 @@ OUTCOME = Role(
 MEDIATOR = Role("mediator", parse_measurement, fixed=None, required=False)
 
 
+@one_blas_thread
 def curve_mediator(
     data: Table,
     *,
@@ -162,15 +164,9 @@ def curve_mediator(
     ]
     notes = _mediator_notes(study, mediators)
     mediators, integrals, calibration = _presmooth(mediators, presmooth, notes, runtime)
-    model = OutcomeModel.of(
-        study.at_first_visit(outcome),
-        outcome_family,
-        outcome_design,
-        mediators,
-        integrals,
-        options.smoothing,
-        runtime,
-    )
+    fit_outcome = partial(OutcomeModel.of, study.at_first_visit(outcome), outcome_family, outcome_design)
+    model = fit_outcome(mediators, integrals, options.smoothing, runtime)
+    unmediated = fit_outcome([], integrals[:, :0], options.smoothing, runtime)
 
     resampler = Resampler(
         [*(mediator.model.fit for mediator in mediators), model.fit],
@@ -220,6 +216,7 @@ def curve_mediator(
             "beta_edf": {
                 own.name: float(model.fit.edf[model.fit.of_terms([own.name])].sum()) for own in mediators
             },
+            "total_without_mediators": unmediated.direct_effects(runtime),
             "smoothing": smoothing,
             "interval": interval,
             "n_boot": n_boot,

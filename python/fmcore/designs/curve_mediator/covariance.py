@@ -20,6 +20,11 @@ from fmcore.splines import SplineBasis
 FACTOR_BASIS_SIZE = 8
 MAX_FACTORS = 8
 MIN_NOISE = 1e-3
+NEGLIGIBLE_LOG_SD = -2.3
+"""What the factors leave is then under 1% of the variance."""
+TOLERANCE = 1e-3
+"""In the deviance: about a thirtieth of a standard error."""
+ROUNDS, ROUND_STEPS = 12, 20
 MIN_NEIGHBOUR_CORRELATION = 0.2
 """Swings that fade faster than this between adjacent nodes cannot be told from noise."""
 
@@ -52,6 +57,7 @@ class StackedRows:
         self.which = np.repeat(np.arange(len(mediators)), [len(mediator.times) for mediator in mediators])[
             order
         ]
+        self.belongs = np.equal.outer(np.arange(len(mediators)), self.which).astype(float)
         self.spreads = np.array([max(np.std(mediator.residuals), 1e-12) for mediator in mediators])
         self.residuals = (
             np.concatenate([mediator.residuals for mediator in mediators])[order] / self.spreads[self.which]
@@ -71,11 +77,10 @@ class StackedRows:
 
     def covariance(self, parameters: Floats) -> RowCovariance:
         own, loadings = self.split(parameters)
-        scale = np.exp(own[self.which, LOG_SD] + own[self.which, TREND] * (self.times - 0.5))
-        decay = np.exp(-np.exp(own[:, LOG_RATE])[self.which] * self.gaps) * self.continues
-        return RowCovariance(
-            self.offsets, decay, own[self.which, NOISE], self.basis @ loadings / scale[:, None], scale
-        )
+        log_sd, trend, nugget = own.T[[LOG_SD, TREND, NOISE]] @ self.belongs
+        scale = np.exp(log_sd + trend * (self.times - 0.5))
+        decay = np.exp(-np.exp(own[:, LOG_RATE]) @ self.belongs * self.gaps) * self.continues
+        return RowCovariance(self.offsets, decay, nugget, self.basis @ loadings / scale[:, None], scale)
 
     def deviance(self, parameters: Floats) -> tuple[float, Floats, Floats]:
         """With each row's slopes: for its mediator's own parameters, and for its factors."""
@@ -85,7 +90,7 @@ class StackedRows:
         by_log_sd = (
             2 - np.einsum("ij,ij->i", slopes[:, :-1], rows.factors) - slopes[:, -1] * standardised[:, 0]
         )
-        rates = np.exp(self.split(parameters)[0][:, LOG_RATE])[self.which]
+        rates = np.exp(self.split(parameters)[0][:, LOG_RATE]) @ self.belongs
         own = np.array(
             [by_log_sd, by_log_sd * (self.times - 0.5), -by_log_decay * rates * self.gaps, by_noise]
         )
@@ -95,10 +100,7 @@ class StackedRows:
         """Of the deviance: subjects by parameters."""
         _, own, by_factor = self.deviance(parameters)
         starts = self.offsets[:-1]
-        parts = [
-            np.add.reduceat(own.T * (self.which == place)[:, None], starts)
-            for place in range(len(self.mediators))
-        ]
+        parts = [np.add.reduceat((own * belongs).T, starts) for belongs in self.belongs]
         return np.hstack(
             parts + [np.add.reduceat(self.basis * slopes[:, None], starts) for slopes in by_factor.T]
         )
@@ -120,41 +122,29 @@ def _factor_basis(mediator: Mediator) -> tuple[Floats, Floats]:
 def _start_and_bounds(mediator: Mediator) -> Floats:
     """Rows of start, lower and upper bound. Parameters that the times cannot identify are held fixed."""
     if not mediator.is_curve:
-        return np.array([[0, -4, 1], [0, 0, 0], [0, 0, 0], [1, 1, 1]], dtype=float)
+        return np.array([[0, -3, 1], [0, 0, 0], [0, 0, 0], [1, 1, 1]], dtype=float)
     times = len(mediator.nodes)
     fastest = np.log(-np.log(MIN_NEIGHBOUR_CORRELATION) * (times - 1))
     trend = 3.0 if times > 3 else 0.0
     has_repeats = np.any((np.diff(mediator.times) == 0) & (np.diff(mediator.owners) == 0))
     noise = [0.3, MIN_NOISE, 1.0] if times > 2 or has_repeats else [MIN_NOISE] * 3
-    return np.array([[0, -4, 2], [0, -trend, trend], [fastest / 2, -4, fastest if times > 2 else 3], noise])
+    return np.array([[0, -3, 2], [0, -trend, trend], [fastest / 2, -4, fastest if times > 2 else 3], noise])
 
 
 def estimate_covariance(rows: StackedRows, runtime: Runtime) -> tuple[Floats, Bools]:
     """The parameters, and which are inside their bounds. Factors are added while they lower the AIC."""
     own = np.vstack([_start_and_bounds(mediator) for mediator in rows.mediators])
-    size, count = rows.basis.shape[1], len(rows.residuals)
-    nodes = len(rows.node_basis)
+    nodes, size = rows.node_basis.shape
     spare_moments = nodes * (nodes + 1) // 2 - np.sum(own[:, 1] < own[:, 2])
 
-    def objective(parameters: Floats) -> tuple[float, Floats]:
-        runtime.advance(1)
-        value, by_own, by_factor = rows.deviance(parameters)
-        sums = np.array([np.bincount(rows.which, slopes) for slopes in by_own]).T
-        return value / count, np.concatenate([sums.ravel(), (by_factor.T @ rows.basis).ravel()]) / count
-
     def fit(start: Floats) -> tuple[Floats, float]:
-        bounds = [*map(tuple, own[:, 1:]), *[(None, None)] * (len(start) - len(own))]
-        options = {"ftol": 1e-5 / count, "gtol": 1e-7, "maxiter": 500, "maxcor": 30}
-        found = optimize.minimize(
-            objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )  # type: ignore[call-overload]
-        return found.x, found.fun * count
+        return _maximise_likelihood(rows, start, own[:, 1:], runtime)
 
     with runtime.stage("Covariance of the mediators", None):
         parameters, deviance = fit(own[:, 0])
         for rank in range(min(MAX_FACTORS, size)):
             spare_moments -= size - rank
-            if spare_moments < 0:
+            if spare_moments < 0 or rows.split(parameters)[0][:, LOG_SD].max() < NEGLIGIBLE_LOG_SD:
                 break
             # Short-range swings may have stood in for the missing factor, so let them start afresh.
             start = np.append(parameters, _best_new_factor(rows, parameters))
@@ -168,6 +158,50 @@ def estimate_covariance(rows: StackedRows, runtime: Runtime) -> tuple[Floats, Bo
         parameters[: len(own)] < own[:, 2] - 1e-6
     )
     return parameters, is_free
+
+
+def _maximise_likelihood(
+    rows: StackedRows, start: Floats, bounds: Floats, runtime: Runtime
+) -> tuple[Floats, float]:
+    """L-BFGS-B in units of standard errors, renewed as they change. Unscaled, it needs hundreds of steps
+    when there is little noise. `bounds` are those of the leading parameters."""
+    bounded = len(bounds)
+
+    def objective(steps: Floats, origin: Floats, units: Floats) -> tuple[float, Floats]:
+        runtime.advance(1)
+        point = origin + units @ steps
+        point[:bounded] = np.clip(point[:bounded], *bounds.T)
+        value, by_own, by_factor = rows.deviance(point)
+        return value, np.append(rows.belongs @ by_own.T, by_factor.T @ rows.basis) @ units
+
+    point, deviance = start, np.inf
+    for _ in range(ROUNDS):
+        slopes = rows.subject_slopes(point)
+        information = slopes.T @ slopes / 2
+        spread, axes = np.linalg.eigh(information[bounded:, bounded:])
+        own_units = (np.diag(information)[:bounded] + 1) ** -0.5
+        units = linalg.block_diag(np.diag(own_units), axes / np.sqrt(np.abs(spread) + len(slopes)))
+        limits = np.full((len(point), 2), [-np.inf, np.inf])
+        limits[:bounded] = (bounds - point[:bounded, None]) / own_units[:, None]
+        found = optimize.minimize(  # type: ignore[call-overload]
+            objective,
+            np.zeros(len(point)),
+            args=(point, units),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=limits,
+            options={
+                "ftol": 0.1 * TOLERANCE / len(rows.residuals),
+                "gtol": 0.01,
+                "maxiter": ROUND_STEPS,
+                "maxcor": ROUND_STEPS,
+            },
+        )
+        point, gain, deviance = point + units @ found.x, deviance - found.fun, found.fun
+        point[:bounded] = np.clip(point[:bounded], *bounds.T)
+        if found.nit < ROUND_STEPS or gain < TOLERANCE:
+            break
+    return point, deviance
 
 
 def _best_new_factor(rows: StackedRows, parameters: Floats) -> Floats:

@@ -53,7 +53,7 @@ class Mediator:
     ) -> "Mediator":
         values = study.columns[name].values
         rows = np.flatnonzero(~np.isnan(values))
-        is_curve = len(study.subjects_who_change(name)) > 0 and np.ptp(study.time[rows]) > 0
+        is_curve = len(study.subjects_who_change(name)) > 0 and bool(np.ptp(study.time[rows]) > 0)
         if len(study.subjects_who_change(name)) == 0:
             rows = rows[np.searchsorted(study.subject_of_row[rows], np.arange(study.n_subjects))]
         owners, times = study.subject_of_row[rows], study.time[rows] * is_curve

@@ -83,6 +83,18 @@ class OutcomeModel:
             )
         return model
 
+    def direct_effects(self, runtime: Runtime) -> dict[Any, dict[str, float]]:
+        """On the link scale, with robust standard errors. Without mediators, these are total effects."""
+        covariance, found = self.fit.sandwich_covariance(runtime), {}
+        for comparison in self.design.comparisons:
+            reference, value = self.design.under(comparison)
+            step = np.pad(value[0] - reference[0], (0, len(covariance) - value.shape[1])) * self.spread
+            found[comparison.label] = {
+                "estimate": float(step @ self.fit.coefficients),
+                "se": float(np.sqrt(step @ covariance @ step)),
+            }
+        return found
+
     @property
     def _targets(self) -> Bools:
         names = [exposure.column.name for exposure in self.design.exposures]
@@ -98,7 +110,7 @@ class OutcomeModel:
         for undetermined in batch.undetermined[:-1]:
             usable &= ~undetermined.all(axis=1)
 
-        effects: dict[Name, Floats] = {("coefficients",): fixed[:, 1:] / self.design.terms.spreads}
+        effects: dict[Any, Floats] = {("coefficients",): fixed[:, 1:] / self.design.terms.spreads}
         paths, details = [], {}
         for place, mediator in enumerate(self.mediators):
             beta = coefficients[:, self.fit.of_terms([mediator.name])]
@@ -135,7 +147,7 @@ class OutcomeModel:
             effects |= decomposition("difference", label, indirect, direct)
             for mediator, part in zip(self.mediators, parts, strict=True):
                 details[Key("indirect", "difference", label, mediator.name)] = part
-        return effects | details, usable
+        return effects | details, np.asarray(usable)
 
 
 _PARTS = ("indirect", "direct", "total")

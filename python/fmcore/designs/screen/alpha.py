@@ -64,7 +64,7 @@ class AlphaTests:
         cls, variables: Variables, mediators: MediatorValues, robust: bool, runtime: Runtime
     ) -> "AlphaTests":
         """`robust` gives HC2 with Satterthwaite degrees of freedom; otherwise the paper's z test."""
-        design, triangle = _fmcore.qr(variables.mediator_design)
+        design, triangle = np.linalg.qr(variables.mediator_design)
         steps = variables.exposure.steps
         tested = len(steps)
         with runtime.stage("Exposure to mediators", len(mediators.names)):

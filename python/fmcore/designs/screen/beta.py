@@ -47,7 +47,7 @@ def make_test(null: OutcomeModel, name: TestName) -> _fmcore.BetaTest:
     if name == "score":
         # The observed residuals are orthogonal to the covariates, and permuted ones are not. A subject
         # alone at a covariate level has no residual, and counts for nothing on either side.
-        alone = np.count_nonzero(np.sum(_fmcore.qr(design)[0] ** 2, axis=1) > 1 - 1e-8)
+        alone = np.count_nonzero(np.sum(np.linalg.qr(design)[0] ** 2, axis=1) > 1 - 1e-8)
         return _fmcore.BetaTest.score(smooth_axes(scores), (subjects - alone) / (subjects - columns))
     needed = 12 * subjects * null.basis.size * len(null.fit[0])
     if needed > MAX_F_TEST_BYTES:

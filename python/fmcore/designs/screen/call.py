@@ -32,9 +32,10 @@ from fmcore.options import (
 from fmcore.results.estimates import Estimates, summarise_effects
 from fmcore.results.notes import covariate_notes, follow_up_gaps, replicate_notes
 from fmcore.results.result import Question
-from fmcore.runtime import Progress, Runtime
+from fmcore.runtime import Progress, Runtime, one_blas_thread
 
 
+@one_blas_thread
 def screen(
     data: Table,
     mediators: Table,
@@ -175,7 +176,7 @@ def screen(
             f"{counted(found.hidden_by_resolution, 'more mediator')} might be selected with more permutations, "
             'as none reached the observed statistic. Use n_permutations="auto" or a larger number.'
         )
-        warnings.warn(notes[-1], ResamplingWarning, stacklevel=2)
+        warnings.warn(notes[-1], ResamplingWarning, stacklevel=3)
     effects, curves = joint.estimands(names, scale)
     return ScreenResult(
         _question=Question(time, variables.exposure.description, variables.outcome.description, covariates),

@@ -72,7 +72,7 @@ def variance_curve(time: Floats, residuals: Floats) -> Floats:
     """V(t) at each row, relative to the mean: a Gamma regression of squared residuals with a log link."""
     squares = residuals**2 / np.mean(residuals**2) + VARIANCE_FLOOR
     basis = SplineBasis.at_quantiles(time, min(VARIANCE_BASIS_SIZE, len(np.unique(time))))
-    axes = _fmcore.qr(basis(time))[0]
+    axes = np.linalg.qr(basis(time))[0]
     log_variance = np.zeros(len(time))
     for _ in range(100):
         # Fisher scoring has constant weights here. The cap tames outliers in the first steps.

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from fmcore import _fmcore
 from fmcore.arrays import Bools, Floats, Ints
 from fmcore.designs.screen.alpha import MediatorModels
 from fmcore.designs.screen.beta import smooth_axes
@@ -51,7 +50,7 @@ def conditional_p_values(
     leaders = pool.leaders(null, max(1, 2 * room // 3) if crowded else count, significant_only=crowded)
     outside = np.setdiff1d(np.arange(count), leaders)
     unit = _unit(pool.residuals)
-    axes, triangle = _fmcore.qr(np.hstack([design, unit[:, leaders]]))
+    axes, triangle = np.linalg.qr(np.hstack([design, unit[:, leaders]]))
     # Column j is the part of leader j that no other leader explains.
     own_parts = _unit(axes @ np.linalg.inv(triangle)[design.shape[1] :].T)
     closeness = np.abs(unit[:, :tested].T @ unit[:, outside])

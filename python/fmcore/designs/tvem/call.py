@@ -13,7 +13,7 @@ from fmcore.data.tables import Table as Source
 from fmcore.designs.tvem.result import INTERCEPT, TvemResult
 from fmcore.errors import DataError, listing
 from fmcore.options import Names, as_names, check_choice, check_count, check_fraction
-from fmcore.runtime import Runtime
+from fmcore.runtime import Runtime, one_blas_thread
 from fmcore.smoothing.families import Family, FamilyName, LinkName
 from fmcore.smoothing.model import Smoothing, SmoothingName, Table
 from fmcore.smoothing.varying import MAX_KNOTS, CurveOptions, Knots, fit_varying
@@ -22,6 +22,7 @@ PREDICTOR = Role("predictor", parse_column, fixed=None)
 WEIGHTS = Role("weights", parse_number_column, fixed=None, required=False)
 
 
+@one_blas_thread
 def tvem(
     data: Source,
     *,
@@ -97,14 +98,18 @@ def tvem(
     study = builder.build(window)
     for name in [time, *varying, *constant]:
         check_varies(study.columns[name], "time" if name == time else "predictor")
-    terms = Terms.of([study.columns[name] for name in varying + constant], len(study.time))
+    if any(len(study.subjects_who_change(name)) for name in varying + constant):
+        rows, owners = np.arange(len(study.time)), None
+    else:
+        rows, owners = study.offsets[:-1], study.subject_of_row
+    terms = Terms.of([study.columns[name].take(rows) for name in varying + constant], len(rows))
     terms.check_not_aliased()
     if INTERCEPT in terms.labels:
         raise DataError(f"The name {INTERCEPT!r} is taken by the model's own curve. Rename that column.")
 
     runtime, varies = Runtime(1), [True] + [name in varying for name in terms.names]
     model = fit_varying(
-        Table.of_patterns(terms.with_intercept(origin=terms.zero)),
+        Table.of_patterns(terms.with_intercept(origin=terms.zero), owners),
         [INTERCEPT, *terms.labels],
         varies,
         times=study.time,
