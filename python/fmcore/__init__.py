@@ -3,15 +3,19 @@
 from fmcore import simulate
 from fmcore._fmcore import __version__
 from fmcore.designs.curve_mediator import CurveMediatorResult, curve_mediator
+from fmcore.designs.curve_outcome import CurveOutcomeResult, curve_outcome
 from fmcore.designs.screen import ScreenResult, screen
 from fmcore.designs.tvem import TvemResult, tvem
-from fmcore.errors import DataError, FmcoreWarning, ResamplingWarning
+from fmcore.errors import DataError, ExtrapolationWarning, FmcoreWarning, ResamplingWarning
+from fmcore.events import events_to_curves
 from fmcore.inference.joint_significance import JointSignificance, joint_significance
 from fmcore.results.result import Result
 
 __all__ = [
     "CurveMediatorResult",
+    "CurveOutcomeResult",
     "DataError",
+    "ExtrapolationWarning",
     "FmcoreWarning",
     "JointSignificance",
     "ResamplingWarning",
@@ -20,6 +24,8 @@ __all__ = [
     "TvemResult",
     "__version__",
     "curve_mediator",
+    "curve_outcome",
+    "events_to_curves",
     "joint_significance",
     "screen",
     "simulate",

@@ -12,6 +12,7 @@ import fmcore
 from fmcore.data.tables import find_column, missing_column, read_table
 from fmcore.designs.curve_mediator.call import Presmooth
 from fmcore.designs.curve_mediator.mediator import BetaShape
+from fmcore.designs.curve_outcome.models import ModelName
 from fmcore.designs.screen.beta import TestName
 from fmcore.designs.screen.covariance import CorrelationName
 from fmcore.inference.intervals import IntervalName
@@ -125,6 +126,24 @@ def screen(out: Path | None, overwrite: bool, **options: Any) -> None:
 def curve_mediator(out: Path | None, overwrite: bool, **options: Any) -> None:
     """Mediation through a repeated measure, for one final outcome per subject."""
     _run(partial(_analyse, fmcore.curve_mediator, options), out, SHARED_FILES, overwrite)
+
+
+@main.command("curve-outcome")
+@_study_options
+@click.option("--exposure", required=True, help="Binary: who was offered the treatment.")
+@click.option("--mediator", required=True, help="Binary: who used it.")
+@click.option(
+    "--post-treatment", multiple=True, help="Confounder that the exposure may affect; may be repeated."
+)
+@click.option("--by", help="Subgroup column.")
+@click.option("--freeze-after", type=float, help="Time after which a non-user's outcome stays constant.")
+@click.option("--model", type=_choice(get_args(ModelName)), help="[default: gam]")
+@click.option("--knots", type=int, help="Basis functions of each curve.  [default: 10]")
+@_smoothing_options
+@_run_options
+def curve_outcome(out: Path | None, overwrite: bool, **options: Any) -> None:
+    """Mediation through treatment use, for a repeated outcome."""
+    _run(partial(_analyse, fmcore.curve_outcome, options), out, SHARED_FILES, overwrite)
 
 
 @main.command()

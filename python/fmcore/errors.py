@@ -17,6 +17,10 @@ class ResamplingWarning(FmcoreWarning):
     """There were too few usable permutations or bootstrap replicates for a firm answer."""
 
 
+class ExtrapolationWarning(FmcoreWarning):
+    """An effect rests on times or covariates at which some group has no data."""
+
+
 def listing(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, quoted, and a count of the rest."""
     values = list(items)

@@ -42,6 +42,14 @@ class Column:
         values[present] = codes
         return Column(self.name, values, tuple(self.levels[int(code)] for code in used))
 
+    def as_levels(self) -> "Column":
+        """With each distinct number as a level. There must be no gaps."""
+        if self.levels is not None:
+            return self
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        levels = tuple(int(value) if value.is_integer() else value for value in distinct.tolist())
+        return Column(self.name, codes.astype(float), levels)
+
     def show(self, value: float) -> Any:
         return float(value) if self.levels is None else self.levels[int(value)]
 

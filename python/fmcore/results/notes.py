@@ -66,11 +66,12 @@ def follow_up_gaps(times: Floats, owners: Ints, exposure: Exposure) -> list[Gap]
     ]
 
 
-def gaps_in(own: Floats, everyone: Floats, who: str) -> list[Gap]:
+def gaps_in(own: Floats, everyone: Floats, who: str, at_ends: float = TOLERATED_GAP) -> list[Gap]:
     """A gap is serious when it is long, and chance is no explanation given how many others were seen in it."""
     first, last = everyone.min(), everyone.max()
     seen, gaps = np.concatenate([[first], np.unique(own), [last]]), []
-    for place in np.flatnonzero(np.diff(seen) > TOLERATED_GAP * (last - first)):
+    tolerated = np.pad(np.full(len(seen) - 3, TOLERATED_GAP), 1, constant_values=at_ends)
+    for place in np.flatnonzero(np.diff(seen) > tolerated * (last - first)):
         start, end = seen[place : place + 2]
         after = everyone >= start if place == 0 else everyone > start
         before = everyone <= end if place == len(seen) - 2 else everyone < end

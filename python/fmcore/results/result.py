@@ -141,9 +141,12 @@ class Result(ABC):
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"effects": self._estimates.effect_table, "curves": self._estimates.curve_table}
 
+    @property
+    def _is_risk_difference(self) -> bool:
+        return self._estimates.link_scale == "difference" and self._diagnostics.get("family") != "poisson"
+
     def _effect_label(self) -> str:
-        risk = self._estimates.link_scale == "difference"
-        return f"{'risk difference in' if risk else 'effect on'} {self._question.outcome}{self._link_label()}"
+        return f"{'risk difference in' if self._is_risk_difference else 'effect on'} {self._question.outcome}{self._link_label()}"
 
     def _link_label(self) -> str:
         is_plain = self._estimates.is_additive
@@ -169,10 +172,12 @@ class Result(ABC):
         notes = self._diagnostics["notes"]
         return [*sections, Section("Cautions", notes)] if notes else sections
 
+    def _summary_effects(self) -> pd.DataFrame:
+        table = self._estimates.effect_table
+        return table[table["mediator"].isna()]
+
     def _effects_section(self) -> Section:
-        estimates, diagnostics = self._estimates, self._diagnostics
-        table = estimates.effect_table
-        table = table[table["mediator"].isna()]
+        estimates, diagnostics, table = self._estimates, self._diagnostics, self._summary_effects()
         keys = ["effect", *(name for name in Key._fields[1:] if table[name].nunique(dropna=False) > 1)]
         replicates = diagnostics["n_boot"] - diagnostics["failed_replicates"]
         after = [
@@ -181,7 +186,7 @@ class Result(ABC):
             if replicates > 1
             else "There are no intervals, as there are no bootstrap replicates."
         ]
-        if estimates.link_scale == "difference":
+        if self._is_risk_difference:
             after.append("The outcome is binary, and effects are risk differences.")
         elif not estimates.is_additive:
             family = Family(diagnostics["family"], diagnostics["link"])
@@ -189,7 +194,9 @@ class Result(ABC):
                 f"The link scale is the log of the ratio, here a conditional {family.ratio_name}. Differences are "
                 f"in the average {'risk' if family.name == 'binomial' else 'count'}."
             )
-        totals = table[(table["effect"] == "total") & (table["scale"] == estimates.link_scale)]
+        totals = table[
+            (table["effect"] == "total") & (table["scale"] == estimates.link_scale) & table["group"].isna()
+        ]
         if ((totals["lower"] <= 0) & (totals["upper"] >= 0)).any():
             after.append(
                 "The total effect is too near zero to divide by: the proportion mediated is unreliable."

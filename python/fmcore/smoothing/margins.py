@@ -10,7 +10,7 @@ from scipy import linalg
 from scipy.interpolate import BSpline, CubicSpline
 from scipy.sparse.linalg import eigsh
 
-from fmcore.arrays import Floats
+from fmcore.arrays import Bools, Floats
 from fmcore.splines import CUBIC, SplineBasis
 
 THIN_PLATE_KNOTS = 200
@@ -38,8 +38,11 @@ class Margin:
             return BSpline.design_matrix(values, self.raw.knots, self.raw.degree, extrapolate=True)
         return self.raw(values)
 
+    def part(self, functions: slice | Bools) -> "Margin":
+        return replace(self, map=self.map[:, functions], penalty=self.penalty[functions])
+
     def constant(self) -> "Margin":
-        return replace(self, map=self.map[:, :1], penalty=np.zeros(1))
+        return self.part(slice(1))
 
     def centred(self, values: Floats) -> "Margin":
         """The functions that sum to zero over `values`, which leaves the constant to another term."""
@@ -63,7 +66,9 @@ def _difference_penalty(size: int, order: int) -> tuple[Floats, Floats]:
     _, singular, axes = np.linalg.svd(np.diff(np.eye(size), order, axis=0))
     free = np.linalg.qr(np.vander(np.linspace(-1, 1, size), order, increasing=True))[0]
     rotation = np.hstack([free, axes[: len(singular)].T[:, ::-1]])
-    return rotation / rotation[0, 0], np.pad(singular[::-1] ** 2, (order, 0)).astype(float)
+    return (rotation / rotation[0, 0]).astype(np.float64), np.pad(singular[::-1] ** 2, (order, 0)).astype(
+        np.float64
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,10 +77,17 @@ class Term:
     across: Floats
     along: Floats
     penalties: Sequence[Floats]
+    prior: float = 0.0
+    """A fixed penalty on each coefficient."""
 
     @classmethod
     def of(
-        cls, name: Any, across: Floats, time: Margin | None = None, penalty: Floats | None = None
+        cls,
+        name: Any,
+        across: Floats,
+        time: Margin | None = None,
+        penalty: Floats | None = None,
+        prior: float = 0.0,
     ) -> "Term":
         """Weights on the columns, times a function of time. With a `penalty` across, a tensor product."""
         across = across.reshape(len(across), -1)
@@ -88,7 +95,7 @@ class Term:
         candidates = [np.tile(smoothness, across.shape[1])]
         if penalty is not None:
             candidates.append(np.repeat(penalty, len(smoothness)))
-        return cls(name, across, along, [weights for weights in candidates if weights.any()])
+        return cls(name, across, along, [weights for weights in candidates if weights.any()], prior)
 
     @property
     def size(self) -> int:
@@ -108,6 +115,7 @@ class _Problem:
     response: Floats
     weights: Floats
     penalties: Floats
+    priors: Floats
     family: str
     method: str
     gamma: float
@@ -167,6 +175,7 @@ class SmoothFit:
             response,
             self.weights,
             np.reshape(penalties, (-1, ends[-1])),
+            np.repeat([float(term.prior) for term in terms], [term.size for term in terms]),
             f"{family.name} {family.link}",
             smoothing.method,
             smoothing.gamma,

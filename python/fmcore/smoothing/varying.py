@@ -95,9 +95,7 @@ def fit_varying(
             # A curve's level is unpenalised, so centring its column changes nothing but the rounding.
             terms.append(Term.of(names[place], unit[place] - means[place] * unit[0], rest.constant()))
             if varies[place] and rest.size > 1:
-                terms.append(
-                    Term.of(names[place], unit[place], Margin(rest.raw, rest.map[:, 1:], rest.penalty[1:]))
-                )
+                terms.append(Term.of(names[place], unit[place], rest.part(slice(1, None))))
         fit = SmoothFit(
             columns,
             Table.of_times(rest, times),

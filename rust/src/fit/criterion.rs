@@ -25,7 +25,7 @@ pub struct Criterion {
     pub gamma: f64,
     /// The `s_j`, by coefficients.
     pub penalties: Array2<f64>,
-    /// A trace of penalty on the coefficients that have no other.
+    /// A fixed penalty, which no coefficient may lack unless it has another.
     pub ridge: Array1<f64>,
 }
 
@@ -105,7 +105,7 @@ impl Criterion {
     }
 
     fn restricted_size(&self, sample: &Sample) -> f64 {
-        let unpenalised = self.ridge.iter().filter(|&&ridge| ridge > 0.0).count();
+        let unpenalised = self.penalties.sum_axis(Axis(0)).iter().filter(|&&sum| sum == 0.0).count();
         (sample.size / self.gamma - unpenalised as f64).max(1.0)
     }
 

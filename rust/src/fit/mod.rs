@@ -7,7 +7,7 @@ mod penalised;
 mod search;
 mod smooth;
 
-pub use criterion::Method;
+pub use criterion::{Criterion, Method};
 pub use family::Family;
 pub use least_squares::LeastSquares;
 pub use search::Optimum;

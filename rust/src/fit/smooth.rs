@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, Axis};
 
 use super::Family;
-use super::criterion::{Criterion, Method};
+use super::criterion::Criterion;
 use super::penalised::Sample;
 use super::search::{Optimum, PLATEAU, minimise};
 use crate::design::{Cells, Subjects, TensorDesign};
@@ -40,6 +40,8 @@ pub struct SmoothModel {
     design: TensorDesign,
     family: Family,
     criterion: Criterion,
+    /// The part of the criterion's ridge that the caller did not ask for.
+    trace_ridge: Array1<f64>,
     subjects: Subjects,
     cells: Cells,
     /// Each row's cell, prior weight `w`, and `w y`.
@@ -51,19 +53,18 @@ pub struct SmoothModel {
 }
 
 impl SmoothModel {
-    /// Fits the model to all subjects. `penalties` has one diagonal per row. The optimum is `None`
-    /// if the likelihood has no maximum.
+    /// Fits the model to all subjects. The optimum is `None` if the likelihood has no maximum.
     pub fn fit(
         design: TensorDesign,
         data: Observations,
         family: Family,
-        penalties: Array2<f64>,
-        (method, gamma): (Method, f64),
+        criterion: Criterion,
         job: &Job,
     ) -> Result<(Self, Option<Optimum>)> {
         let sizes = [data.outer.len(), data.responses.len(), data.prior_weights.len()];
         require(sizes == [data.subjects.row_count(); 3], "the arrays must have one entry per row")?;
-        require(penalties.ncols() == design.coefficient_count(), "each penalty must cover all coefficients")?;
+        let widths = [criterion.penalties.ncols(), criterion.ridge.len()];
+        require(widths == [design.coefficient_count(); 2], "each penalty must cover all coefficients")?;
         let (cells, cell_of) = Cells::pool(&design, &data.outer, &data.inner)?;
         let weighted = data.prior_weights.iter().zip(&data.responses);
         let rows = cell_of
@@ -77,11 +78,19 @@ impl SmoothModel {
             })
         };
         let totals = data.subjects.iter().map(total).collect();
-        let (ridge, log_smoothing) = (Array1::zeros(penalties.ncols()), Array1::zeros(penalties.nrows()));
-        let criterion = Criterion { method, gamma, penalties, ridge };
-        let start = (log_smoothing, Vec::new());
-        let mut model =
-            Self { design, family, criterion, subjects: data.subjects, cells, rows, totals, start };
+        let start = (Array1::zeros(criterion.penalties.nrows()), Vec::new());
+        let trace_ridge = Array1::zeros(0);
+        let mut model = Self {
+            design,
+            family,
+            criterion,
+            trace_ridge,
+            subjects: data.subjects,
+            cells,
+            rows,
+            totals,
+            start,
+        };
 
         let sample = model.sample(&model.design, &vec![1.0; model.subject_count()]);
         require(sample.cells.count() > 0, "the model has no observations")?;
@@ -91,6 +100,7 @@ impl SmoothModel {
             let retreat = slopes.freedom.mapv(|freedom| (0.8 * PLATEAU / freedom.max(1e-9)).ln().max(0.0));
             model.start = (&point.log_smoothing - retreat, point.mode.coefficients.clone());
         }
+        model.trace_ridge = &criterion.ridge - &model.criterion.ridge;
         model.criterion = criterion;
         Ok((model, optimum))
     }
@@ -159,7 +169,7 @@ impl SmoothModel {
     }
 
     pub fn undetermined(&self, optimum: &Optimum) -> Vec<bool> {
-        let shares = &self.criterion.ridge * &optimum.point.inverse.diag();
+        let shares = &self.trace_ridge * &optimum.point.inverse.diag();
         shares.iter().map(|&share| share > UNDETERMINED).collect()
     }
 
@@ -212,7 +222,7 @@ fn balanced(mut criterion: Criterion, sample: &Sample) -> Criterion {
         penalty *= ratios.mean().unwrap_or(0.0).exp();
     }
     let is_free = criterion.penalties.sum_axis(Axis(0)).mapv(|sum| f64::from(sum == 0.0));
-    criterion.ridge = RIDGE * information * is_free;
+    criterion.ridge += &(RIDGE * information * is_free);
     criterion
 }
 
@@ -242,6 +252,7 @@ fn from_scratch(
 mod tests {
     use super::*;
     use crate::design::SparseRows;
+    use crate::fit::Method;
     use crate::rng::{Purpose, Stream};
     use ndarray::array;
 
@@ -262,7 +273,9 @@ mod tests {
         };
         let penalties = array![[0.0, 1.0, 4.0, 9.0, 0.0, 0.0], [0.0, 0.0, 0.0, 1.0, 2.0, 7.0]];
         let design = TensorDesign::new(outer, inner.view(), map).unwrap();
-        SmoothModel::fit(design, data, family, penalties, (method, 1.3), &Job::default()).unwrap().0
+        let criterion =
+            Criterion { method, gamma: 1.3, penalties, ridge: array![0.0, 0.0, 0.5, 0.0, 0.0, 0.0] };
+        SmoothModel::fit(design, data, family, criterion, &Job::default()).unwrap().0
     }
 
     #[test]

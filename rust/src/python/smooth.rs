@@ -11,7 +11,7 @@ use super::Runtime;
 use super::linear::{Matrix, Scheme, indices};
 use crate::design::{FactorCovariance, SparseRows, Subjects, TensorDesign, Whitener};
 use crate::error::{Error, Result, require};
-use crate::fit::{self, Family, Method, Observations, Optimum, Replicate};
+use crate::fit::{self, Criterion, Family, Method, Observations, Optimum, Replicate};
 use crate::resample::{self, MediatorTerms};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
@@ -49,6 +49,7 @@ pub struct Problem<'py> {
     response: PyReadonlyArray1<'py, f64>,
     weights: PyReadonlyArray1<'py, f64>,
     penalties: PyReadonlyArray2<'py, f64>,
+    priors: PyReadonlyArray1<'py, f64>,
     family: String,
     method: String,
     gamma: f64,
@@ -90,10 +91,10 @@ impl SmoothModel {
             responses: problem.response.as_array().to_vec(),
             prior_weights: problem.weights.as_array().to_vec(),
         };
-        let (penalties, smoothing) =
-            (problem.penalties.as_array().as_standard_layout().into_owned(), (method, problem.gamma));
+        let (penalties, ridge) = (owned(&problem.penalties), problem.priors.as_array().to_owned());
+        let criterion = Criterion { method, gamma: problem.gamma, penalties, ridge };
         let (model, optimum) =
-            runtime.run(py, |job| fit::SmoothModel::fit(design, data, family, penalties, smoothing, job))?;
+            runtime.run(py, |job| fit::SmoothModel::fit(design, data, family, criterion, job))?;
         Ok(Self { model, optimum })
     }
 
