@@ -65,6 +65,17 @@ def test_curve_mediator_writes_what_the_python_call_returns():
     assert_allclose(pd.read_csv("results/effects.csv")["upper"], fit.effects["upper"])
 
 
+def test_curve_outcome_writes_what_the_python_call_returns():
+    fm.simulate.curve_outcome(n_subjects=300, rng=0).data.to_csv("scores.csv", index=False)
+    arguments = "--id id --time time --exposure z --mediator t --outcome y --post-treatment w --by x1 --freeze-after 20"
+    assert invoke(f"curve-outcome scores.csv {arguments} --seed 0 --n-boot 49 --out results").exit_code == 0
+    columns = {"id": "id", "time": "time", "exposure": "z", "mediator": "t", "outcome": "y"}
+    fit = fm.curve_outcome(
+        "scores.csv", **columns, post_treatment="w", by="x1", freeze_after=20, n_boot=49, rng=0
+    )
+    assert_allclose(pd.read_csv("results/curves.csv")["band_upper"], fit.curves["band_upper"])
+
+
 def test_demo_finds_the_true_mediators_and_keeps_earlier_results():
     assert invoke("demo").exit_code == 0
     table = pd.read_csv("fmcore-demo/mediators.csv", index_col="mediator")

@@ -49,16 +49,20 @@ class DrawnCurve(Curve):
     def __call__(self, times: Floats) -> Floats:
         """The estimate and then each draw, by times."""
 
+    def _for_band(self, values: Floats, times: Floats) -> Floats:
+        return values
+
     def _band(self, on_grid: Floats, level: float) -> intervals.Band:
         return intervals.Band(on_grid, level)
 
     def describe(self, times: Floats, level: float) -> dict[str, Floats]:
-        on_grid = self(self.grid)
-        values = on_grid if times is self.grid else self(times)
-        return intervals.summarise(values, level) | self._band(on_grid, level).limits(values)
+        values = self(times)
+        for_band = self._for_band(values, times)
+        on_grid = for_band if times is self.grid else self._for_band(self(self.grid), self.grid)
+        return intervals.summarise(values, level) | self._band(on_grid, level).limits(for_band)
 
     def p_value(self, level: float) -> float:
-        return self._band(self(self.grid), level).p_value()
+        return self._band(self._for_band(self(self.grid), self.grid), level).p_value()
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +71,20 @@ class SplineCurve(DrawnCurve):
     coefficients: Floats
     """The estimate and then each draw, by basis functions."""
     band_df: float = np.inf
+    bias_covariance: Floats | None = None
+    """Of the smoothing bias, which the draws do not show and a band must allow for."""
 
     def __call__(self, times: Floats) -> Floats:
         # Transposed so that the draws at one time lie together, ready to be sorted.
         return (self.basis(times) @ self.coefficients.T).T
+
+    def _for_band(self, values: Floats, times: Floats) -> Floats:
+        if self.bias_covariance is None or len(values) < 3:
+            return values
+        centre, spread = np.median(values[1:], axis=0), np.maximum(values[1:].std(axis=0), 1e-150)
+        return centre + (values - centre) * np.hypot(
+            1, _lengths(self.basis(times), self.bias_covariance) / spread
+        )
 
     def _band(self, on_grid: Floats, level: float) -> intervals.Band:
         return intervals.Band(on_grid, level, self.band_df)

@@ -146,7 +146,8 @@ class Result(ABC):
         return self._estimates.link_scale == "difference" and self._diagnostics.get("family") != "poisson"
 
     def _effect_label(self) -> str:
-        return f"{'risk difference in' if self._is_risk_difference else 'effect on'} {self._question.outcome}{self._link_label()}"
+        kind = "risk difference in" if self._is_risk_difference else "effect on"
+        return f"{kind} {self._question.outcome}{self._link_label()}"
 
     def _link_label(self) -> str:
         is_plain = self._estimates.is_additive

@@ -66,9 +66,7 @@ def _difference_penalty(size: int, order: int) -> tuple[Floats, Floats]:
     _, singular, axes = np.linalg.svd(np.diff(np.eye(size), order, axis=0))
     free = np.linalg.qr(np.vander(np.linspace(-1, 1, size), order, increasing=True))[0]
     rotation = np.hstack([free, axes[: len(singular)].T[:, ::-1]])
-    return (rotation / rotation[0, 0]).astype(np.float64), np.pad(singular[::-1] ** 2, (order, 0)).astype(
-        np.float64
-    )
+    return rotation / rotation[0, 0], np.append(np.zeros(order), singular[::-1] ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +76,8 @@ class _Polynomials:
     size: int
 
     def __call__(self, values: Floats) -> Floats:
-        return np.polynomial.legendre.legvander(2 * (values - self.start) / self.width - 1, self.size - 1)
+        unit = 2 * (values - self.start) / self.width - 1
+        return np.asarray(np.polynomial.legendre.legvander(unit, self.size - 1), dtype=float)
 
 
 def polynomial(values: Floats, degree: int) -> Margin:

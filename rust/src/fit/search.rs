@@ -18,7 +18,13 @@ const STRETCHED_STEP: f64 = 9.0;
 /// Degrees of freedom below which a smooth counts as being on the plateau.
 pub const PLATEAU: f64 = 0.25;
 const MAX_ITERATIONS: usize = 200;
-const MAX_HALVINGS: usize = 12;
+const MAX_HALVINGS: i32 = 10;
+/// For each parameter, so that it cannot swing on and off the plateau for ever.
+const MAX_STRETCHES: u8 = 4;
+/// Iterations without a gain after which the search ends.
+const PATIENCE: usize = 6;
+/// A search that stalls at a slope this small is within a fraction of a standard error of the optimum.
+const FLAT_ENOUGH: f64 = 0.2;
 
 pub struct Optimum {
     pub point: Point,
@@ -35,50 +41,78 @@ pub fn minimise(
     tolerance: f64,
     job: &Job,
 ) -> Result<Option<Optimum>> {
-    let evaluate =
-        |log_smoothing, start: &[f64]| criterion.at(sample, log_smoothing, start, tolerance * tolerance);
+    let evaluate = |log_smoothing, start: &[f64]| {
+        criterion.at(sample, log_smoothing, start, 0.01 * tolerance * tolerance)
+    };
     let Some(mut point) = evaluate(log_smoothing, coefficients) else { return Ok(None) };
-    let mut iterations = 0;
+    let mut stretches_left = vec![MAX_STRETCHES; point.log_smoothing.len()];
+    let mut values = Vec::new();
+    let mut previous: Option<(Array1<f64>, Array1<f64>)> = None;
     loop {
         job.advance(0)?;
         let slopes = criterion.slopes(sample, &point);
-        let steepest = |j: usize| {
-            let slope = slopes.gradient[j];
-            let blocked = point.log_smoothing[j] * -slope.signum() >= BOUND;
-            if blocked { 0.0 } else { slope.abs() }
+        // An approximate Hessian can make a parameter swing about its optimum. The secant damps that.
+        let mut hessian = slopes.hessian.clone();
+        if let Some((places, gradient)) =
+            previous.replace((point.log_smoothing.clone(), slopes.gradient.clone()))
+        {
+            for j in
+                (0..places.len()).filter(|&j| gradient[j] * slopes.gradient[j] < -0.3 * gradient[j].powi(2))
+            {
+                let secant = (slopes.gradient[j] - gradient[j]) / (point.log_smoothing[j] - places[j]);
+                hessian[[j, j]] =
+                    if secant.is_finite() { hessian[[j, j]].max(secant) } else { hessian[[j, j]] };
+            }
+        }
+        let steepness = |j: usize| {
+            let is_blocked = point.log_smoothing[j] * -slopes.gradient[j].signum() >= BOUND;
+            if is_blocked { 0.0 } else { slopes.gradient[j].abs() }
         };
         // Far out on the plateau, a slope that points back is tiny but leads to a real gain.
-        let turns_back = |j: usize| {
-            slopes.freedom[j] < PLATEAU
-                && slopes.gradient[j] > 0.01 * slopes.freedom[j].max(1e-9)
-                && slopes.hessian[[j, j]] < 0.0
-        };
-        let all = 0..slopes.gradient.len();
-        if all.clone().all(|j| steepest(j) < tolerance && !turns_back(j)) {
+        let stretches: Vec<_> = (0..stretches_left.len())
+            .map(|j| {
+                stretched_step(&slopes, j)
+                    .filter(|&step| stretches_left[j] > 0 && (step < 0.0 || steepness(j) > 0.1 * tolerance))
+            })
+            .collect();
+        let steepest = (0..stretches.len()).map(steepness).fold(0.0, f64::max);
+        values.push(point.value);
+        let has_settled =
+            values.len() > PATIENCE && values[values.len() - 1 - PATIENCE] - point.value < tolerance;
+        let turns_back = stretches.iter().flatten().any(|&step| step < 0.0);
+        if has_settled || (steepest < tolerance && !turns_back) {
             return Ok(Some(Optimum { point, slopes, converged: true }));
         }
-        let moving: Vec<usize> =
-            all.clone().filter(|&j| steepest(j) > 0.1 * tolerance || turns_back(j)).collect();
-        let step = newton_step(&slopes, &moving);
 
         // Rounding in the value must not block the last steps, which only the gradient can judge.
-        let slack = 1e-12 * point.value.abs() + 0.01 * tolerance;
-        let better = (0..MAX_HALVINGS).find_map(|halvings| {
-            let trial = (&point.log_smoothing + &step * 0.5_f64.powi(halvings as i32)).clamp(-BOUND, BOUND);
-            // Shrinkage saturates as ρ grows, so the coefficients do not follow a long step linearly.
-            let change = (&trial - &point.log_smoothing).mapv(f64::tanh);
-            let guess =
-                change.dot(&slopes.coefficient_slopes) + Array1::from(point.mode.coefficients.clone());
-            evaluate(trial, guess.as_slice().expect("contiguous"))
-                .filter(|next| next.value < point.value + slack)
-        });
-        iterations += 1;
-        match better {
-            Some(next) if iterations < MAX_ITERATIONS => point = next,
-            _ => {
-                let converged = all.map(steepest).all(|slope| slope < 0.05);
-                return Ok(Some(Optimum { point, slopes, converged }));
+        let limit = point.value + 1e-12 * point.value.abs() + 0.01 * tolerance;
+        let search = |step: Array1<f64>, halvings: i32| {
+            (0..=halvings).find_map(|halvings| {
+                let trial = (&point.log_smoothing + &step * 0.5_f64.powi(halvings)).clamp(-BOUND, BOUND);
+                // Shrinkage saturates as ρ grows, so the coefficients do not follow a long step linearly.
+                let change = (&trial - &point.log_smoothing).mapv(f64::tanh);
+                let guess =
+                    change.dot(&slopes.coefficient_slopes) + Array1::from(point.mode.coefficients.clone());
+                evaluate(trial, guess.as_slice().expect("contiguous")).filter(|next| next.value < limit)
+            })
+        };
+        let moving = |among: &dyn Fn(usize) -> bool| -> Vec<usize> {
+            (0..stretches.len()).filter(|&j| among(j) && steepness(j) > 0.1 * tolerance).collect()
+        };
+        let mut better = None;
+        if stretches.iter().any(Option::is_some) {
+            let mut step = newton_step(&slopes.gradient, &hessian, &moving(&|j| stretches[j].is_none()));
+            for (j, length) in stretches.iter().enumerate().filter_map(|(j, length)| Some((j, (*length)?))) {
+                step[j] = length;
+                stretches_left[j] -= 1;
             }
+            better = search(step, 1);
+        }
+        match better
+            .or_else(|| search(newton_step(&slopes.gradient, &hessian, &moving(&|_| true)), MAX_HALVINGS))
+        {
+            Some(next) if values.len() < MAX_ITERATIONS => point = next,
+            _ => return Ok(Some(Optimum { point, slopes, converged: steepest < FLAT_ENOUGH })),
         }
     }
 }
@@ -92,32 +126,33 @@ fn stretched_step(slopes: &Slopes, j: usize) -> Option<f64> {
         // A parabola in exp(-ρ) through this point has no minimum short of infinity.
         (curvature < -2.0 * slope).then_some(STRETCHED_STEP)
     } else {
-        (curvature < 0.0).then(|| -(PLATEAU / freedom.max(1e-9)).ln().max(1.0))
+        (curvature < 0.0 && slope > 0.01 * freedom.max(1e-9))
+            .then(|| -(PLATEAU / freedom.max(1e-9)).ln().max(1.0))
     }
 }
 
-/// Always downhill: the stretched steps are each so, and the Newton step is for the other parameters alone.
-fn newton_step(slopes: &Slopes, moving: &[usize]) -> Array1<f64> {
-    let (mut step, mut rest) = (Array1::zeros(slopes.gradient.len()), Vec::new());
-    for &j in moving {
-        match stretched_step(slopes, j) {
-            Some(length) => step[j] = length,
-            None => rest.push(j),
-        }
-    }
-    let gradient = slopes.gradient.select(Axis(0), &rest);
+/// For the `moving` parameters, with the curvature made positive so that the step is downhill.
+fn newton_step(slopes: &Array1<f64>, curvatures: &Array2<f64>, moving: &[usize]) -> Array1<f64> {
+    let gradient = slopes.select(Axis(0), moving);
     let mut hessian =
-        Array2::from_shape_fn((rest.len(), rest.len()), |(j, k)| slopes.hessian[[rest[j], rest[k]]]);
+        Array2::from_shape_fn((moving.len(), moving.len()), |(j, k)| curvatures[[moving[j], moving[k]]]);
     for (curvature, slope) in hessian.diag_mut().iter_mut().zip(&gradient) {
         *curvature = curvature.abs().max(slope.abs() / MAX_STEP);
     }
-    let one_by_one = -&gradient / hessian.diag();
-    let factor = Cholesky::new(hessian);
-    let mut newton = -gradient.clone().insert_axis(Axis(1));
-    factor.solve(newton.view_mut());
-    let newton = newton.remove_axis(Axis(1)).clamp(-MAX_STEP, MAX_STEP);
-    let is_sound = (0..rest.len()).all(|j| !factor.is_aliased(j)) && newton.dot(&gradient) < 0.0;
-    for (&j, &length) in rest.iter().zip(if is_sound { &newton } else { &one_by_one }) {
+    // As in Marquardt's method, the diagonal grows until the step is sound and short enough.
+    let newton = std::iter::successors(Some(0.0_f64), |damping| Some((3.0 * damping).max(0.05)))
+        .take(30)
+        .find_map(|damping| {
+            let mut damped = hessian.clone();
+            damped.diag_mut().mapv_inplace(|curvature| curvature * (1.0 + damping));
+            let (factor, mut step) = (Cholesky::new(damped), -gradient.clone().insert_axis(Axis(1)));
+            factor.solve(step.view_mut());
+            (0..moving.len())
+                .all(|j| !factor.is_aliased(j) && step[[j, 0]].abs() <= 1.5 * MAX_STEP)
+                .then_some(step)
+        });
+    let mut step = Array1::zeros(slopes.len());
+    for (&j, &length) in moving.iter().zip(newton.iter().flatten()) {
         step[j] = length;
     }
     step

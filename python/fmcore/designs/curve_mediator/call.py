@@ -301,14 +301,17 @@ def _curves(draws: Mapping[Name, Floats], model: OutcomeModel) -> dict[Key, Curv
         SplineCurve(grid, own.beta, draws["beta", own.name])
         for own, grid in zip(mediators, grids, strict=True)
     ]
-    for label in (comparison.label for comparison in model.design.comparisons if mediators):
+    for comparison in model.design.comparisons if mediators else []:
+        label = comparison.label
         pairs: list[tuple[DrawnCurve, DrawnCurve]] = []
         curves[Key("indirect", "link", label)] = SumOfProducts(default_grid(np.concatenate(grids)), pairs)
         for mediator, beta in zip(mediators, betas, strict=True):
             values, grid = draws["alpha", mediator.name, label], beta.grid
             alpha: DrawnCurve = TabulatedCurve(grid, mediator.nodes, values)
             if mediator.family.is_gaussian:
-                alpha = SplineCurve(grid, mediator.model.margin.raw, values)
+                alpha = SplineCurve(
+                    grid, mediator.model.margin.raw, values, bias_covariance=mediator.alpha_bias(comparison)
+                )
             pairs.append((alpha, beta))
             curves[Key("indirect", "link", label, mediator.name)] = SumOfProducts(grid, [(alpha, beta)])
             curves[Key("alpha", "link", label, mediator.name)] = alpha

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from fmcore.arrays import Floats, Ints
-from fmcore.data.comparisons import SubjectDesign
+from fmcore.data.comparisons import Comparison, SubjectDesign
 from fmcore.data.study import Study
 from fmcore.designs.tvem.result import INTERCEPT
 from fmcore.results.curves import default_grid, trapezoid_weights
@@ -107,6 +107,12 @@ class Mediator:
     def functions(self) -> Floats:
         """Of the mean model, at the nodes."""
         return self.model.margin.raw(self.nodes)
+
+    def alpha_bias(self, comparison: Comparison) -> Floats:
+        """The expected squared smoothing bias of a Gaussian mediator's α, on the mean model's functions."""
+        reference, value = self.design.under(comparison)
+        weights = (value[0] - reference[0]) @ self.model.fit.map * self.model.spread
+        return weights.T @ self.model.fit.smoothing_bias_covariance() @ weights
 
     def mean_integrals(self) -> Floats:
         """The outcome model's columns for a subject who follows their fitted mean."""

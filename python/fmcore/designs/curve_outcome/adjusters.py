@@ -15,7 +15,7 @@ from fmcore.smoothing.model import Term
 MIN_SMOOTH_VALUES = 10
 SMOOTH_SIZE = 5
 WEAK_PRIOR = 0.25
-"""The precision of each standardised covariate effect. It is as nothing beside real data, and settles
+"""The precision of each standardised effect. It is as nothing beside real data, and settles
 effects that a cell cannot determine: a level that the cell lacks is taken to be like the others."""
 
 
@@ -72,7 +72,9 @@ class Adjusters:
         """A curve for the intercept and for each linear column, and a smooth surface for each curvature."""
         names = [column.name for column in [*self.before, *(self.after if with_post_treatment else [])]]
         count, unit = sum(name in names for name in self.linear.names), np.eye(self.matrix.shape[1])
-        terms = [Term.of(None, unit[0], time)]
+        terms = [Term.of(None, unit[0], time and time.constant())]
+        if time is not None and time.size > 1:
+            terms.append(Term.of(None, unit[0], time.part(slice(1, None)), prior=WEAK_PRIOR))
         if count:
             # Unpenalised shapes go on uncorrelated columns, so that the prior favours no level or unit.
             centred = unit[:, 1 : count + 1] + np.outer(unit[0], self.linear.reference[:count])
@@ -81,7 +83,8 @@ class Adjusters:
             terms.append(Term.of("linear", centred @ np.linalg.inv(triangle), free, prior=WEAK_PRIOR))
         if time is not None and time.penalty.any():
             terms += [
-                Term.of("wiggle", unit[place], time.part(time.penalty > 0)) for place in range(1, count + 1)
+                Term.of("wiggle", unit[place], time.part(time.penalty > 0), prior=WEAK_PRIOR)
+                for place in range(1, count + 1)
             ]
         for name, pick, penalty in self.curvatures:
             if name in names:

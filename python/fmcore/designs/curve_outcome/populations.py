@@ -57,7 +57,7 @@ def _observed(models: Models, members: Bools, matrix: Floats) -> Population:
     groups = np.zeros(len(patterns.values), dtype=np.int64)
     if models.trial.by is not None:
         groups[patterns.rows] = models.trial.by.values[subjects]
-    return Population(patterns.values, groups, lambda batch: batch.weights @ pooling)
+    return Population(patterns.values, groups, lambda batch: np.asarray(batch.weights @ pooling))
 
 
 def _reweighted(models: Models, arm: int, propensity: int) -> Population:

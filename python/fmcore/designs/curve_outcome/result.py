@@ -60,10 +60,11 @@ class CurveOutcomeResult(Result):
             settings["post_treatment"]
         )
         return (
-            f"We estimated {settings['estimand']} direct and indirect effect curves by g-computation (Suk and Park, PsyArXiv "
-            f"xhwv4), under {settings['compliance']} non-compliance. In each cell of exposure and mediator, the outcome was "
-            f"modelled with the {settings['family']} family and {curves}. Use of the treatment was modelled by a penalised "
-            f"logit{post_treatment}. Every model was refitted in each of {settings['n_boot']:,} subject-bootstrap replicates."
+            f"We estimated {settings['estimand']} direct and indirect effect curves by g-computation (Suk and "
+            f"Park, PsyArXiv xhwv4), under {settings['compliance']} non-compliance. In each cell of exposure and "
+            f"mediator, the outcome was modelled with the {settings['family']} family and {curves}. Use of the "
+            f"treatment was modelled by a penalised logit{post_treatment}. Every model was refitted in each of "
+            f"{settings['n_boot']:,} subject-bootstrap replicates."
         )
 
     def _draw(self, figure: "Figure") -> None:

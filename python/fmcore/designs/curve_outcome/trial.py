@@ -79,7 +79,8 @@ class Trial:
                 counts = np.bincount(self.by.values[members].astype(int), minlength=len(self.by.levels or ()))
                 if counts.min() < MIN_SUBJECTS_PER_LEVEL:
                     raise DataError(
-                        f"The subgroup {self.by.name} = {self.by.show(counts.argmin())} is too small to estimate: it has "
+                        f"The subgroup {self.by.name} = {self.by.show(int(counts.argmin()))} is too small to "
+                        f"estimate: it has "
                         f"{counted(counts.min(), 'subject')} with {self.describe(cell)}, and each such cell needs "
                         f"{MIN_SUBJECTS_PER_LEVEL}. Merge it with another subgroup."
                     )
@@ -90,7 +91,8 @@ def _binary(column: Column, noun: str) -> Column:
     column = column.as_levels()
     if len(column.levels or ()) > 2:
         raise DataError(
-            f"The {noun} {column.name!r} must be binary in this design, but has the values {listing(column.levels or ())}. "
+            f"The {noun} {column.name!r} must be binary in this design, but has the values "
+            f"{listing(column.levels or ())}. "
             "Merge them into two, or keep the subjects who have two of them."
         )
     return column
