@@ -160,8 +160,8 @@ def test_a_binary_mediator_acts_on_its_own_scale():
         (random.uniform(size=trait.shape) < (risk := special.expit(trait + 2 * TIMES * arm)), risk)
         for arm in (0, 1)
     ]
-    observed, risk = (np.where(x[:, None], curves[1][part], curves[0][part]) for part in (0, 1))
-    y = 3 * np.trapezoid(risk, TIMES) + 0.2 * z + random.normal(scale=0.3, size=3000)
+    observed = np.where(x[:, None], curves[1][0], curves[0][0]) * 1.0
+    y = 3 * np.trapezoid(observed, TIMES) + 0.2 * z + random.normal(scale=0.3, size=3000)
     fit = run(long_table(random, {"m": observed}, {"x": x, "z": z, "y": y}, seen=0.7), covariates="z")
     alpha = np.mean(curves[1][1] - curves[0][1], axis=0)
     assert_near(fit.effect("indirect"), 3 * np.trapezoid(alpha, TIMES), 0.04)
@@ -233,6 +233,65 @@ def test_a_single_value_gives_the_product_of_coefficients():
     assert "treated as a single value" in fit.summary()
 
 
+FOUR_WAVES = np.linspace(0, 1, 4)
+
+
+def random_intercept_study(seed, subjects, times=FOUR_WAVES, confounding=0.0):
+    """The indirect effect is 0.5, and the direct one zero."""
+    random = np.random.default_rng(seed)
+    x, z = np.arange(subjects) % 2, random.normal(size=subjects)
+    level = x + confounding * z + random.normal(size=subjects)
+    fixed = {"x": x, "z": z, "y": 0.5 * level + confounding * z + random.normal(size=subjects)}
+    return long_table(
+        random, {"m": level[:, None] + 0.8 * random.normal(size=(subjects, len(times)))}, fixed, times
+    )
+
+
+def test_curves_that_differ_only_in_level_give_a_steady_estimate():
+    fits = [run(random_intercept_study(seed, 60), n_boot=199, knots="auto") for seed in range(20)]
+    effects = pd.DataFrame([fit.effect("indirect") for fit in fits])
+    assert np.sqrt(np.mean((effects["estimate"] - 0.5) ** 2)) < 0.25
+    assert (effects["upper"] - effects["lower"]).median() < 1.1
+    assert any("held nearly constant" in fit.summary() for fit in fits)
+
+
+def test_calibration_allows_for_covariates_of_the_outcome_alone():
+    fit = run(random_intercept_study(0, 6000, confounding=1.5), outcome_covariates="z")
+    assert_near(fit.effect("direct"), 0.0, 0.04)
+    assert fit.effect("beta")["estimate"] == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_skewed_schedule_gives_a_curve_that_follows_its_visits():
+    days, alpha = np.array([0, 1, 3, 7, 14, 30, 90, 365.0]), np.array([0, 1, 2, 2, 1, 0.3, 0, 0])
+    data = random_intercept_study(0, 2000, days)
+    data["m"] += np.interp(data["time"], days, 2.5 * alpha) + np.interp(data["time"], days, alpha) * data["x"]
+    curves = [run(data, knots="auto"), fm.tvem(data, id="id", time="time", outcome="m", varying="x")]
+    for fit, name in zip(curves, ("alpha", "x"), strict=True):
+        assert_allclose(fit.curve(name, at=days)["estimate"], 1 + alpha, atol=0.2)
+        assert_allclose(fit.curve(name, at=[60, 150, 300])["estimate"], 1, atol=0.35)
+
+
+def test_a_skewed_mediator_is_still_calibrated():
+    data = random_intercept_study(0, 100)
+    assert run(data.assign(m=np.exp(2 * data["m"])), n_boot=0).diagnostics["presmooth"] == {
+        "m": "conditional"
+    }
+
+
+@pytest.mark.parametrize("presmooth", ["conditional", "interpolate"])
+def test_a_mediator_may_be_zero_at_baseline(presmooth):
+    data = random_intercept_study(0, 500, np.array([0.0, 1.0]))
+    fit = run(data.assign(m=data["m"] * data["time"]), presmooth=presmooth)
+    assert_near(fit.effect("indirect"), 0.5 / 1.64, 0.07)
+
+
+def test_dropout_that_follows_the_mediator_is_pointed_out():
+    data = random_intercept_study(0, 400)
+    first = data.groupby("id")["m"].transform("first")
+    assert "those who stayed" in run(data[(first < 1) | (data["time"] < 0.5)]).summary()
+    assert "those who stayed" not in run(data[(data["id"] % 3 > 0) | (data["time"] < 0.5)]).summary()
+
+
 def test_the_pbc_study():
     visits = pd.read_csv(shared("data/pbc/visits.csv.gz")).query("futime > 730")
     visits = visits.assign(
@@ -251,6 +310,7 @@ def test_the_pbc_study():
     )
     assert (fit.sample["subjects"], fit.sample["rows"], fit.diagnostics["failed_replicates"]) == (278, 845, 0)
     assert fit.effect("beta")["lower"] > 0
+    assert "no data" not in fit.summary()
     assert (
         -0.15
         < fit.effect("indirect", scale="difference")["lower"]

@@ -157,12 +157,12 @@ def test_plot_and_report(data, mediators, tmp_path):
         (
             {"m": lambda rows: rows["m"].mask((rows["x"] == 1) & (rows["time"] > 0.6))},
             {},
-            "x = 1.0 have no data between.*window",
+            "x = 1 have no data between.*window",
         ),
         (
             {"m": lambda rows: rows["m"].mask((rows["x"] == 0) & rows["time"].between(0.3, 0.7))},
             {},
-            "x = 0.0 have no data",
+            "x = 0 have no data",
         ),
         ({"y": lambda rows: rows["x"]}, {}, "predict it perfectly"),
         ({"y": lambda rows: rows["y"] * rows["x"]}, {}, "'x'.* cannot be estimated"),
@@ -173,6 +173,11 @@ def test_plot_and_report(data, mediators, tmp_path):
         ),
         ({"copy": lambda rows: rows["m"]}, {"mediator": ["m", "copy"]}, "'m', 'copy'"),
         ({"m": lambda rows: rows["x"] * rows["time"]}, {}, "'m'"),
+        (
+            {"time": lambda rows: rows["time"].mask(rows.index == 0, 3.0)},
+            {},
+            r"fewer than 3 subjects.*window=\(0.01, 1\)",
+        ),
         ({"m": 3.0}, {}, "mediator 'm' is constant"),
         ({"y": 1}, {}, "outcome 'y' is constant"),
         ({"m": np.nan}, {}, "no value of m"),

@@ -182,7 +182,7 @@ def test_a_rare_covariate_level_costs_no_replicates(visits, mediators):
 def test_an_arm_that_ends_early_is_reported(visits, mediators):
     visits["x"] = visits["id"] % 2
     late = (visits["x"] == 1) & (visits["time"] > 0.5)
-    assert "x = 1.0 have no data between" in run(visits[~late], mediators, knots="auto").summary()
+    assert "x = 1 have no data between" in run(visits[~late], mediators, knots="auto").summary()
 
 
 def test_a_few_late_visits_do_not_blow_up_the_intervals(visits, mediators):
@@ -193,6 +193,6 @@ def test_a_few_late_visits_do_not_blow_up_the_intervals(visits, mediators):
 
 
 def test_replicates_that_lose_a_level_are_counted(visits, mediators):
-    with pytest.warns(match="replicates lacked the data"):
+    with pytest.warns(match="replicates could not"):
         fit = run(visits.assign(x=visits["id"] <= 3), mediators, n_boot=1999, rng=0)
     assert fit.diagnostics["failed_replicates"] / 1999 == pytest.approx((1 - 3 / 250) ** 250, abs=0.015)

@@ -88,6 +88,12 @@ def test_levels_get_a_curve_each(data):
     assert "arm[c]" in pickle.loads(pickle.dumps(fit)).summary()
 
 
+def test_a_level_that_ends_early_is_reported(data):
+    data = data.assign(arm=data["id"] % 2)
+    with pytest.warns(fm.ExtrapolationWarning, match="arm = 1 have no data"):
+        run(data[(data["arm"] == 0) | (data["time"] < data["time"].median())], varying="arm")
+
+
 def test_the_tube_formula_agrees_with_simulation():
     basis, grid = SplineBasis.at_quantiles(np.linspace(0, 1, 50), 9), np.linspace(0, 1, 101)
     band = NormalCurve(grid, basis, np.zeros(9), np.eye(9), np.eye(9), 1e6).describe(grid, 0.95)["band_upper"]

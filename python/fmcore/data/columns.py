@@ -47,11 +47,12 @@ class Column:
         if self.levels is not None:
             return self
         distinct, codes = np.unique(self.values, return_inverse=True)
-        levels = tuple(int(value) if value.is_integer() else value for value in distinct.tolist())
-        return Column(self.name, codes.astype(float), levels)
+        return Column(self.name, codes.astype(float), tuple(map(self.show, distinct)))
 
     def show(self, value: float) -> Any:
-        return float(value) if self.levels is None else self.levels[int(value)]
+        if self.levels is not None:
+            return self.levels[int(value)]
+        return int(value) if float(value).is_integer() else float(value)
 
     @property
     def description(self) -> str:

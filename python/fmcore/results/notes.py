@@ -16,17 +16,16 @@ TOLERATED_GAP = 0.1
 RARE_CHANGE = 0.02
 
 
-def replicate_notes(n_boot: int, failed: int, level: float) -> list[str]:
+def replicate_notes(n_boot: int, failed: int, level: float, advice: str | None = None) -> list[str]:
     """Call this from the public function, so that its warning points at the user's line."""
     notes = []
     if failed:
         notes.append(
-            f"{failed:,} of {n_boot:,} bootstrap replicates lacked the data for some effect and were left out."
+            f"{failed:,} of {n_boot:,} bootstrap replicates could not estimate some effect, and were left out."
         )
     if failed > TOLERATED_FAILURES * n_boot:
-        notes[-1] += (
-            " The intervals may be too narrow: use fewer knots, a narrower window, or merge rare levels."
-        )
+        advice = advice or "use fewer knots or covariates, narrow the window, or merge rare levels"
+        notes[-1] += f" The intervals may be too narrow: {advice}."
         warnings.warn(notes[-1], ResamplingWarning, stacklevel=4)
     if n_boot and (n_boot - failed + 1) * (1 - level) < 2 - 1e-9:
         notes.append(f"There are too few replicates to reach the level {level:g}. Raise n_boot.")
@@ -73,11 +72,14 @@ def gaps_in(own: Floats, everyone: Floats, who: str, at_ends: float = TOLERATED_
     tolerated = np.pad(np.full(len(seen) - 3, TOLERATED_GAP), 1, constant_values=at_ends)
     for place in np.flatnonzero(np.diff(seen) > tolerated * (last - first)):
         start, end = seen[place : place + 2]
-        after = everyone >= start if place == 0 else everyone > start
-        before = everyone <= end if place == len(seen) - 2 else everyone < end
-        if others := np.count_nonzero(after & before):
-            is_serious = (
-                end - start > 2 * TOLERATED_GAP * (last - first) and others * len(own) / len(everyone) > 10
+        # Visits near the edges of an inner gap are only the scatter about a shared schedule.
+        margin, is_inner = 0.1 * (end - start), 0 < place < len(seen) - 2
+        inside = (everyone >= start + margin * (place > 0)) & (
+            everyone <= end - margin * (place < len(seen) - 2)
+        )
+        expected = np.count_nonzero(inside) * len(own) / len(everyone)
+        if expected > 3 * is_inner:
+            gaps.append(
+                Gap(who, start, end, bool(end - start > 2 * TOLERATED_GAP * (last - first) and expected > 10))
             )
-            gaps.append(Gap(who, start, end, bool(is_serious)))
     return gaps

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.interpolate import BSpline, CubicSpline
+from scipy.interpolate import BSpline, CubicSpline, PchipInterpolator
 from scipy.sparse.linalg import eigsh
 
 from fmcore.arrays import Bools, Floats
 from fmcore.splines import CUBIC, SplineBasis
 
 THIN_PLATE_KNOTS = 200
+WARP_POINTS = 21
+UNEVEN = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,7 @@ class Margin:
 
     def table(self, values: Floats) -> Any:
         """`raw(values)`, sparse where that helps."""
-        if isinstance(self.raw, SplineBasis):
-            return BSpline.design_matrix(values, self.raw.knots, self.raw.degree, extrapolate=True)
-        return self.raw(values)
+        return self.raw.sparse(values) if isinstance(self.raw, _BSplines) else self.raw(values)
 
     def part(self, functions: slice | Bools) -> "Margin":
         return replace(self, map=self.map[:, functions], penalty=self.penalty[functions])
@@ -52,13 +52,51 @@ class Margin:
         return replace(self, map=self.map @ allowed @ axes, penalty=penalty)
 
 
-def p_spline(values: Floats, size: int, degree: int = CUBIC, order: int = 2) -> Margin:
-    """B-splines on even knots, with a penalty on coefficient differences of `order` (Eilers and Marx 1996)."""
+@dataclass(frozen=True, eq=False)
+class _BSplines:
+    basis: SplineBasis
+    warp: Callable[[Floats], Floats] | None
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.basis(self.warp(values) if self.warp else values)
+
+    def sparse(self, values: Floats) -> Any:
+        values = self.warp(values) if self.warp else values
+        return BSpline.design_matrix(values, self.basis.knots, self.basis.degree, extrapolate=True)
+
+
+def ranking_warp(distinct: Floats) -> Callable[[Floats], Floats] | None:
+    """A smooth map that spreads sorted, `distinct` values evenly over their range, if they are far from that.
+
+    Even knots cannot follow days 0, 1, 3 and 7 without swinging wildly between days 90 and 365.
+    """
+    places = np.unique(np.linspace(0, len(distinct) - 1, WARP_POINTS).round().astype(int))
+    span = distinct[-1] - distinct[0]
+    places = places[np.append(True, np.diff(distinct[places]) > 1e-9 * span)]
+    even = distinct[0] + span * places / max(places[-1], 1)
+    return (
+        PchipInterpolator(distinct[places], even)
+        if np.abs(distinct[places] - even).max() > UNEVEN * span
+        else None
+    )
+
+
+def p_spline(
+    values: Floats,
+    size: int,
+    degree: int = CUBIC,
+    order: int = 2,
+    warp: Callable[[Floats], Floats] | None = None,
+) -> Margin:
+    """B-splines on even knots, with a penalty on coefficient differences of `order` (Eilers and Marx 1996).
+
+    `warp` must keep the range of `values`.
+    """
     start, end = values.min(), values.max()
     margin = 0.001 * (end - start)
     spacing = (end - start + 2 * margin) / (size - degree)
     basis = SplineBasis(start - margin + spacing * np.arange(-degree, size + 1), degree)
-    return Margin(basis, *_difference_penalty(size, min(order, size)))
+    return Margin(_BSplines(basis, warp), *_difference_penalty(size, min(order, size)))
 
 
 @lru_cache

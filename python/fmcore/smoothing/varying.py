@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from fmcore.arrays import Floats, Ints
 from fmcore.data.coding import standardise
 from fmcore.runtime import Runtime
 from fmcore.smoothing.families import Family
-from fmcore.smoothing.margins import Margin, p_spline, polynomial, thin_plate
+from fmcore.smoothing.margins import Margin, p_spline, polynomial, ranking_warp, thin_plate
 from fmcore.smoothing.model import MAX_COEFFICIENTS, SmoothFit, Smoothing, Table, Term
 from fmcore.splines import CUBIC
 
@@ -30,17 +31,21 @@ class CurveOptions:
     """Of every curve but the intercept's, which is at least of second order."""
     smoothing: Smoothing = field(default_factory=Smoothing)
 
-    def margins(self, times: Floats, knots: int) -> tuple[Margin, Margin]:
-        """For the intercept, and for the other curves."""
+    def margins(self, distinct: Floats, knots: int) -> tuple[Margin, Margin]:
+        """For the intercept, and for the other curves, from the sorted distinct times."""
         size = knots + self.degree + 1
-        if np.ptp(times) == 0:
-            return polynomial(times, 0), polynomial(times, 0)
+        if len(distinct) == 1:
+            return (polynomial(distinct, 0),) * 2
         if self.basis == "tp":
-            return (thin_plate(times, size),) * 2
+            return (thin_plate(distinct, size),) * 2
         # An unpenalised polynomial must not have more terms than there are times.
-        most = len(np.unique(times)) if self.penalty_order > 2 else 2
-        first, rest = (min(order, most) for order in (max(2, self.penalty_order), self.penalty_order))
-        return p_spline(times, size, self.degree, first), p_spline(times, size, self.degree, rest)
+        first, rest = (
+            min(order, len(distinct)) for order in (max(2, self.penalty_order), self.penalty_order)
+        )
+        warp = ranking_warp(distinct)
+        return p_spline(distinct, size, self.degree, first, warp), p_spline(
+            distinct, size, self.degree, rest, warp
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +90,11 @@ def fit_varying(
         centre = float(response.mean())
         response, scale = standardise(response)
         spread = float(scale)
-    span = np.array([times.min(), times.max()])
+    codes, distinct = pd.factorize(times, sort=True)
     unit, means = np.eye(len(names)), columns.values.mean(axis=0)
 
     def fit_with(knots: int) -> VaryingFit:
-        first, rest = options.margins(times, knots)
+        first, rest = options.margins(distinct, knots)
         terms = [Term.of(names[0], unit[0], first)]
         for place in range(1, len(names)):
             # A curve's level is unpenalised, so centring its column changes nothing but the rounding.
@@ -98,7 +103,7 @@ def fit_varying(
                 terms.append(Term.of(names[place], unit[place], rest.part(slice(1, None))))
         fit = SmoothFit(
             columns,
-            Table.of_times(rest, times),
+            Table(rest.table(distinct), codes),
             terms,
             response=response,
             offsets=offsets,
@@ -108,11 +113,13 @@ def fit_varying(
             description=description,
             weights=weights,
         )
-        return VaryingFit(fit, rest, knots, centre, spread, int(np.count_nonzero(np.diff(offsets))), span)
+        return VaryingFit(
+            fit, rest, knots, centre, spread, int(np.count_nonzero(np.diff(offsets))), distinct[[0, -1]]
+        )
 
     if not isinstance(options.knots, str):
         return fit_with(options.knots)
-    room = min(len(np.unique(times)), (MAX_COEFFICIENTS - len(names)) // sum(varies)) - options.degree - 1
+    room = min(len(distinct), (MAX_COEFFICIENTS - len(names)) // sum(varies)) - options.degree - 1
     criterion = options.knots
     fits = (fit_with(knots) for knots in KNOT_CHOICES if knots <= max(room, 0))
     return min(fits, key=lambda fit: fit.information_criterion(criterion))

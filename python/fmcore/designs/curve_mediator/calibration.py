@@ -47,7 +47,9 @@ class _Terms:
 
 def is_persistent(mediator: Mediator) -> bool:
     """Whether a subject's visits resemble each other beyond chance, as neighbours or overall."""
-    residuals, starts = mediator.residuals, mediator.offsets[:-1]
+    # In ranks, so that one outlying subject cannot drown the rest.
+    residuals, starts = pd.Series(mediator.residuals).rank().to_numpy(), mediator.offsets[:-1]
+    residuals = residuals - residuals.mean()
     same_subject = np.append(np.diff(mediator.owners) == 0, False)
     neighbours = np.add.reduceat(residuals * np.roll(residuals, -1) * same_subject, starts)
     all_pairs = np.add.reduceat(residuals, starts) ** 2 - np.add.reduceat(residuals**2, starts)
@@ -79,7 +81,9 @@ class Calibration:
         curves = [(place, mediator) for place, mediator in enumerate(self.mediators) if mediator.is_curve]
         return {
             "factors": loadings.shape[1],
-            "noise_share": {mediator.name: float(noise[place]) for place, mediator in curves},
+            "noise_share": {
+                mediator.name: float(noise[place]) for place, mediator in curves if not mediator.is_exact
+            },
             "swing_range": {
                 mediator.name: mediator.duration / float(np.exp(own[place, LOG_RATE]))
                 for place, mediator in curves
@@ -149,9 +153,11 @@ class Calibration:
             np.exp(own[LOG_SD] + own[TREND] * (values - 0.5))[:, None] for values in (nodes, times)
         )
         weights = at_nodes * mediator.quadrature * self._rows.spreads[place]
-        blocks = [
-            np.exp(-np.exp(own[LOG_RATE]) * np.abs(np.subtract.outer(block, nodes))) @ weights
-            for block in np.array_split(times, len(times) // TIME_BLOCK + 1)
-        ]
-        # A single value is taken as exact, so none of it is noise.
-        return np.vstack(blocks) * at_times * (1 - own[NOISE] if mediator.is_curve else 1)
+
+        def correlation(block: Floats) -> Floats:
+            distances = np.abs(np.subtract.outer(block, nodes))
+            swings = (1 - own[NOISE]) * np.exp(-np.exp(own[LOG_RATE]) * distances)
+            return np.where(distances == 0, 1.0, swings) if mediator.is_exact else swings
+
+        blocks = np.array_split(times, len(times) // TIME_BLOCK + 1)
+        return np.vstack([correlation(block) @ weights for block in blocks]) * at_times

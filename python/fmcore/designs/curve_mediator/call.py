@@ -11,9 +11,10 @@ from fmcore import _fmcore
 from fmcore.arrays import Floats
 from fmcore.data.columns import parse_measurement
 from fmcore.data.comparisons import SubjectDesign, code_exposures
-from fmcore.data.study import BASELINE_COVARIATE, EXPOSURE, Role, Study, StudyBuilder
+from fmcore.data.study import BASELINE_COVARIATE, EXPOSURE, Role, StudyBuilder
 from fmcore.data.tables import Table
 from fmcore.designs.curve_mediator.calibration import Calibration, is_persistent
+from fmcore.designs.curve_mediator.follow_up import check_follow_up
 from fmcore.designs.curve_mediator.mediator import BetaShape, Mediator
 from fmcore.designs.curve_mediator.outcome import Name, OutcomeModel
 from fmcore.designs.curve_mediator.presmooth import interpolated, spline_smoothed
@@ -24,7 +25,7 @@ from fmcore.inference.intervals import IntervalName, summarise
 from fmcore.options import Names, RandomState, Seed, as_names, check_bootstrap, check_choice, check_count
 from fmcore.results.curves import Curve, DrawnCurve, SplineCurve, SumOfProducts, TabulatedCurve, default_grid
 from fmcore.results.estimates import Estimates, Key, summarise_effects
-from fmcore.results.notes import follow_up_gaps, replicate_notes
+from fmcore.results.notes import replicate_notes
 from fmcore.results.result import Question
 from fmcore.runtime import Progress, Runtime, one_blas_thread
 from fmcore.smoothing.families import Family, FamilyName, LinkName
@@ -34,6 +35,7 @@ from fmcore.smoothing.varying import MAX_KNOTS, CurveOptions
 
 Presmooth = Literal["conditional", "interpolate", "spline"]
 
+SMOOTHERS = {"interpolate": interpolated, "spline": spline_smoothed}
 MAX_MEDIATORS = 20
 MAX_JACKKNIFE_GROUPS = 2000
 OUTCOME = Role(
@@ -149,27 +151,39 @@ def curve_mediator(
     )
     outcome_family = Family.of(study.at_first_visit(outcome), "outcome", family, link)
 
-    mediators = [
-        Mediator.fit(
-            study,
-            name,
-            Family.of(study.columns[name], "mediator", families.get(name, "auto")),
-            mediator_design,
-            as_names(constant_effects),
-            options,
-            beta_shape,
-            runtime,
+    def fit_mediator(name: str, design: SubjectDesign) -> Mediator:
+        own = Family.of(study.columns[name], "mediator", families.get(name, "auto"))
+        return Mediator.fit(
+            study, name, own, design, as_names(constant_effects), options, beta_shape, runtime
         )
-        for name in names
-    ]
-    notes = _mediator_notes(study, mediators)
-    mediators, integrals, calibration = _presmooth(mediators, presmooth, notes, runtime)
+
+    mediators = [fit_mediator(name, mediator_design) for name in names]
+    notes = [note for mediator in mediators for note in check_follow_up(mediator)]
+    methods = {mediator.name: _presmoother(mediator, presmooth, notes) for mediator in mediators}
+    if not any(mediator.is_curve and methods[mediator.name] == "conditional" for mediator in mediators):
+        methods = {name: method.replace("conditional", "interpolate") for name, method in methods.items()}
+    mediators.sort(key=lambda mediator: methods[mediator.name] != "conditional")
+    calibrated = [name for name, method in methods.items() if method == "conditional"]
+    # An expectation that ignored some covariate of the outcome would leave error that is correlated with it.
+    extra_means = []
+    if not set(of_outcome) <= set(of_mediators):
+        everything = SubjectDesign.of(study, list(dict.fromkeys(of_mediators + of_outcome)), exposures)
+        extra_means = [fit_mediator(name, everything) for name in calibrated]
+    calibration = Calibration(extra_means or mediators[: len(calibrated)], runtime) if calibrated else None
+    blocks = [SMOOTHERS[methods[mediator.name]](mediator) for mediator in mediators[len(calibrated) :]]
+    integrals = np.hstack([calibration.integrals, *blocks] if calibration else blocks)
+
     fit_outcome = partial(OutcomeModel.of, study.at_first_visit(outcome), outcome_family, outcome_design)
-    model = fit_outcome(mediators, integrals, options.smoothing, runtime)
-    unmediated = fit_outcome([], integrals[:, :0], options.smoothing, runtime)
+    model = fit_outcome(mediators, integrals, calibrated, options.smoothing, runtime)
+    unmediated = fit_outcome([], integrals[:, :0], [], options.smoothing, runtime)
+    notes += [
+        f"Subjects' curves of {mediator.name!r} differ in little but their level, so its β(t) is held nearly constant."
+        for mediator in mediators
+        if mediator.beta.size > 1 and model.edf(mediator) < 1.5
+    ]
 
     resampler = Resampler(
-        [*(mediator.model.fit for mediator in mediators), model.fit],
+        [*(mediator.model.fit for mediator in extra_means + mediators), model.fit],
         model.estimands,
         study.n_subjects,
         runtime,
@@ -210,19 +224,25 @@ def curve_mediator(
             "link": outcome_family.link,
             "mediator_family": {mediator.name: mediator.family.name for mediator in mediators},
             "single_valued": [mediator.name for mediator in mediators if not mediator.is_curve],
-            "presmooth": presmooth,
+            "presmooth": {
+                mediator.name: methods[mediator.name] for mediator in mediators if mediator.is_curve
+            },
             "covariance": calibration and calibration.describe(),
             "knots": {mediator.name: mediator.model.knots for mediator in mediators if mediator.is_curve},
-            "beta_edf": {
-                own.name: float(model.fit.edf[model.fit.of_terms([own.name])].sum()) for own in mediators
-            },
+            "beta_edf": {mediator.name: model.edf(mediator) for mediator in mediators},
             "total_without_mediators": unmediated.direct_effects(runtime),
             "smoothing": smoothing,
             "interval": interval,
             "n_boot": n_boot,
             "failed_replicates": failed,
             "seed": seed.value,
-            "notes": notes + replicate_notes(n_boot, failed, level),
+            "notes": notes
+            + replicate_notes(
+                n_boot,
+                failed,
+                level,
+                "use the logit link" if link == "log" and outcome_family.name == "binomial" else None,
+            ),
         },
         _coefficients=pd.DataFrame(
             summarise(draws["coefficients",], level), pd.Index(outcome_design.terms.labels)
@@ -244,49 +264,16 @@ def _check_among(argument: str, given: Any, allowed: Sequence[str], noun: str) -
         )
 
 
-def _mediator_notes(study: Study, mediators: Sequence[Mediator]) -> list[str]:
-    notes = []
-    for mediator in mediators:
-        if not mediator.is_curve:
-            notes.append(
-                f"The mediator {mediator.name!r} does not change over time, so it is treated as a single value."
-            )
-            continue
-        for exposure in mediator.design.exposures:
-            for gap in follow_up_gaps(mediator.times, mediator.owners, exposure):
-                if gap.is_serious:
-                    raise DataError(
-                        f"{gap}, so the exposure's effect on {mediator.name!r} there is unknown. Set `window` to the "
-                        "times at which every level was seen."
-                    )
-                notes.append(
-                    f"{gap}. The effect on {mediator.name!r} there is extrapolated: consider `window`."
-                )
-    return notes
-
-
-def _presmooth(
-    mediators: list[Mediator], method: Presmooth, notes: list[str], runtime: Runtime
-) -> tuple[list[Mediator], Floats, Calibration | None]:
-    """The mediators with the calibrated ones first, and the outcome model's columns in that order."""
-    calibrated = []
-    if method == "conditional":
-        calibrated = [mediator for mediator in mediators if not mediator.is_curve or is_persistent(mediator)]
-        notes += [
-            f"A subject's values of {mediator.name!r} are unrelated from visit to visit, so no curve can be told from "
-            "noise. They were interpolated and taken as exact."
-            for mediator in mediators
-            if mediator not in calibrated
-        ]
-    calibration = (
-        Calibration(calibrated, runtime) if any(mediator.is_curve for mediator in calibrated) else None
+def _presmoother(mediator: Mediator, asked: Presmooth, notes: list[str]) -> str:
+    if not mediator.is_curve:
+        return asked.replace("spline", "interpolate")
+    if asked != "conditional" or mediator.is_exact or is_persistent(mediator):
+        return asked
+    notes.append(
+        f"A subject's values of {mediator.name!r} show no resemblance from visit to visit, so no curve can be told "
+        "from noise. They were interpolated and taken as exact."
     )
-    first = list(calibration.mediators) if calibration else []
-    rest = [mediator for mediator in mediators if mediator not in first]
-    blocks = [
-        spline_smoothed(own) if method == "spline" and own.is_curve else interpolated(own) for own in rest
-    ]
-    return first + rest, np.hstack([calibration.integrals, *blocks] if calibration else blocks), calibration
+    return "interpolate"
 
 
 def _effects_among(draws: Mapping[Name, Floats]) -> dict[Key, Floats]:

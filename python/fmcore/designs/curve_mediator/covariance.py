@@ -126,8 +126,7 @@ def _start_and_bounds(mediator: Mediator) -> Floats:
     times = len(mediator.nodes)
     fastest = np.log(-np.log(MIN_NEIGHBOUR_CORRELATION) * (times - 1))
     trend = 3.0 if times > 3 else 0.0
-    has_repeats = np.any((np.diff(mediator.times) == 0) & (np.diff(mediator.owners) == 0))
-    noise = [0.3, MIN_NOISE, 1.0] if times > 2 or has_repeats else [MIN_NOISE] * 3
+    noise = [0.3, MIN_NOISE, 1.0] if times > 2 or mediator.has_repeats else [MIN_NOISE] * 3
     return np.array([[0, -3, 2], [0, -trend, trend], [fastest / 2, -4, fastest if times > 2 else 3], noise])
 
 

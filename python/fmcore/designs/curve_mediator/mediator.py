@@ -91,6 +91,19 @@ class Mediator:
         return float(np.ptp(self.nodes)) or 1.0
 
     @cached_property
+    def has_repeats(self) -> bool:
+        return bool(np.any((np.diff(self.times) == 0) & (np.diff(self.owners) == 0)))
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the values at the nodes are the mediator itself, as events and single values are, and
+        not a noisy reading of it."""
+        is_event = (
+            not self.family.is_gaussian and not self.has_repeats and np.isin(self.times, self.nodes).all()
+        )
+        return bool(is_event or not self.is_curve)
+
+    @cached_property
     def owners(self) -> Ints:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 

@@ -1,6 +1,6 @@
 """The outcome model, g(E y) = b0 + c'z + direct · x + Σ ∫ β(t) M(t) dt, and the effects that follow."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,7 @@ class OutcomeModel:
         design: SubjectDesign,
         mediators: Sequence[Mediator],
         integrals: Floats,
+        calibrated: Collection[str],
         smoothing: Smoothing,
         runtime: Runtime,
     ) -> "OutcomeModel":
@@ -54,17 +55,33 @@ class OutcomeModel:
                 f"Too few subjects: the outcome model has {free} unpenalised coefficients, and {len(response)} "
                 'subjects can be analysed. Drop covariates or mediators, or use beta_shape="constant".'
             )
-        sizes = [1] * design.matrix.shape[1] + [mediator.beta.size for mediator in mediators]
-        names = [None, *design.terms.names, *(mediator.name for mediator in mediators)]
-        penalties = [None] * design.matrix.shape[1] + [mediator.beta.penalty for mediator in mediators]
-        blocks = np.split(np.eye(columns.shape[1]), np.cumsum(sizes)[:-1], axis=1)
+        unit, ends = (
+            np.eye(columns.shape[1]),
+            np.cumsum([design.matrix.shape[1], *(own.beta.size for own in mediators)]),
+        )
+        terms = [Term.of(name, pick) for name, pick in zip([None, *design.terms.names], unit, strict=False)]
+        for mediator, start, end in zip(mediators, ends, ends[1:], strict=False):
+            terms.append(Term.of(mediator.name, unit[start]))
+            if end > start + 1:
+                # A change of β over time that moves the outcome by several SDs is implausible. Calibrated curves
+                # often differ in little but their level, and the data alone would then let β swing wildly.
+                noise = (
+                    _unexplained(response, columns[:, : ends[0]], columns[:, ends[:-1]])
+                    if family.is_gaussian
+                    else 0.5
+                )
+                prior = (
+                    noise
+                    * _unexplained(columns[:, start], design.matrix)
+                    * (1 if mediator.name in calibrated else 1e-5 * len(response))
+                )
+                terms.append(
+                    Term.of(mediator.name, unit[:, start + 1 : end], None, mediator.beta.penalty[1:], prior)
+                )
         fit = SmoothFit(
             Table(columns, np.arange(len(response))),
             Table.timeless(len(response)),
-            [
-                Term.of(name, block, penalty=penalty)
-                for name, block, penalty in zip(names, blocks, penalties, strict=True)
-            ],
+            terms,
             response=response,
             offsets=np.arange(len(response) + 1),
             family=family,
@@ -75,13 +92,17 @@ class OutcomeModel:
         model = cls(fit, design, mediators, float(spread))
         is_perfect = family.link == "logit" and np.array_equal(fit.predictors > 0, response > 0)
         if is_perfect or fit.undetermined[model._targets].any():
-            involved = [name for name in fit.undetermined_terms() if name is not None] or names[1:]
+            involved = [name for name in fit.undetermined_terms() if name is not None] or [
+                term.name for term in terms[1:]
+            ]
             raise DataError(
-                f"The effects of {listing(involved)} on {outcome.name!r} cannot be estimated: they repeat one another, "
-                "or predict it perfectly. Drop one, merge rare levels or, for a curve that barely changes shape, use "
-                'beta_shape="constant".'
+                f"The effects of {listing(dict.fromkeys(involved))} on {outcome.name!r} cannot be "
+                "estimated: they repeat one another, or predict it perfectly. Drop one, or merge rare levels."
             )
         return model
+
+    def edf(self, mediator: Mediator) -> float:
+        return float(self.fit.edf[self.fit.of_terms([mediator.name])].sum())
 
     def direct_effects(self, runtime: Runtime) -> dict[Any, dict[str, float]]:
         """On the link scale, with robust standard errors. Without mediators, these are total effects."""
@@ -101,7 +122,7 @@ class OutcomeModel:
         return self.fit.of_terms(names + [mediator.name for mediator in self.mediators])
 
     def estimands(self, batch: Batch) -> tuple[dict[Name, Floats], Bools]:
-        """The batch holds the mediators' models, in order, and then this one."""
+        """The batch ends with the mediators' models, in order, and then this one."""
         family, coefficients = self.fit.family, batch.coefficients[-1] * self.spread
         fixed = coefficients[:, : self.design.matrix.shape[1]]
         shares = batch.weights / batch.weights.sum(axis=1, keepdims=True)
@@ -114,7 +135,13 @@ class OutcomeModel:
         paths, details = [], {}
         for place, mediator in enumerate(self.mediators):
             beta = coefficients[:, self.fit.of_terms([mediator.name])]
-            paths.append(_Path(mediator, mediator.model.fit.curves(batch.coefficients[place]), beta))
+            paths.append(
+                _Path(
+                    mediator,
+                    mediator.model.fit.curves(batch.coefficients[place - len(self.mediators) - 1]),
+                    beta,
+                )
+            )
             effects["beta", mediator.name] = beta = beta / (mediator.model.spread * mediator.duration)
             details[Key("beta", "link", None, mediator.name)] = beta @ mediator.quadrature.sum(axis=0)
 
@@ -151,6 +178,11 @@ class OutcomeModel:
 
 
 _PARTS = ("indirect", "direct", "total")
+
+
+def _unexplained(values: Floats, *blocks: Floats) -> float:
+    design = np.hstack(blocks)
+    return float(np.mean((values - design @ np.linalg.lstsq(design, values)[0]) ** 2))
 
 
 def _differences(

@@ -4,7 +4,7 @@ import numpy as np
 
 from fmcore.arrays import Floats
 from fmcore.designs.curve_mediator.mediator import Mediator
-from fmcore.smoothing.margins import p_spline
+from fmcore.smoothing.margins import p_spline, ranking_warp
 
 SPLINE_SIZE = 15
 SUBJECT_BLOCK = 4096
@@ -31,7 +31,7 @@ def spline_smoothed(mediator: Mediator) -> Floats:
 
     The first-difference penalty makes the curve of a subject with one visit flat.
     """
-    margin = p_spline(mediator.times, SPLINE_SIZE, order=1)
+    margin = p_spline(mediator.times, SPLINE_SIZE, order=1, warp=ranking_warp(np.unique(mediator.times)))
     functions, starts = margin(mediator.times), mediator.offsets[:-1]
     grams = np.stack([np.add.reduceat(functions * column[:, None], starts) for column in functions.T], axis=1)
     moments = np.add.reduceat(functions * mediator.values[:, None], starts)[:, :, None]

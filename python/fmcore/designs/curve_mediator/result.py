@@ -52,14 +52,24 @@ class CurveMediatorResult(Result):
         table = paths[[*keys, "estimate", "lower", "upper", "p_value", "p_whole_curve"]].dropna(
             axis=1, how="all"
         )
-        return [Section("Paths", table=table, after=["For a curve, alpha and beta are averages over time."])]
+        noise = (self._diagnostics["covariance"] or {}).get("noise_share", {})
+        after = ["For a curve, alpha and beta are averages over time."] + [
+            f"{share:.0%} of the unexplained variance of {name!r} was taken to be measurement error. If the observed "
+            'values themselves act on the outcome, use presmooth="interpolate".'
+            for name, share in noise.items()
+            if share > 0.05
+        ]
+        return [Section("Paths", table=table, after=after)]
 
     def _method(self) -> str:
         settings = self._diagnostics
+        methods = ", or by ".join(
+            _PRESMOOTHERS[name] for name in dict.fromkeys(settings["presmooth"].values())
+        )
         return (
             "We used functional mediation analysis (Lindquist 2012; Coffman et al. 2023). The exposure's effect on "
             "each mediator was a P-spline in time. Each subject's mediator curve was estimated by "
-            f"{_PRESMOOTHERS[settings['presmooth']]}, and entered a scalar-on-function regression of the outcome "
+            f"{methods or 'its single value'}, and entered a scalar-on-function regression of the outcome "
             f"with the {settings['family']} family and {settings['link']} link. Smoothing was chosen by "
             f"{settings['smoothing'].upper()}, and again in each of {settings['n_boot']:,} subject-bootstrap "
             f"replicates, from which came {settings['interval']} intervals."

@@ -1,5 +1,6 @@
 """The public call."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,8 +12,9 @@ from fmcore.data.columns import Column, parse_column, parse_number_column
 from fmcore.data.study import REPEATED_OUTCOME, Role, Study, StudyBuilder
 from fmcore.data.tables import Table as Source
 from fmcore.designs.tvem.result import INTERCEPT, TvemResult
-from fmcore.errors import DataError, listing
+from fmcore.errors import DataError, ExtrapolationWarning, listing
 from fmcore.options import Names, as_names, check_choice, check_count, check_fraction
+from fmcore.results.notes import gaps_in
 from fmcore.runtime import Runtime, one_blas_thread
 from fmcore.smoothing.families import Family, FamilyName, LinkName
 from fmcore.smoothing.model import Smoothing, SmoothingName, Table
@@ -126,7 +128,21 @@ def tvem(
             f"The effects of {listing(model.fit.undetermined_terms())} cannot be estimated: they repeat one another "
             "or time itself, or some level predicts the outcome perfectly. Drop a predictor, or merge levels."
         )
-    return TvemResult.of(model, study, outcome, terms, varies, options, covariance, level, runtime)
+    return TvemResult.of(
+        model, study, outcome, terms, varies, options, covariance, level, runtime, _gap_notes(study, varying)
+    )
+
+
+def _gap_notes(study: Study, varying: Sequence[str]) -> list[str]:
+    notes = []
+    for column in (study.columns[name] for name in varying):
+        for level in np.unique(column.values) if column.levels is not None or column.is_binary else []:
+            who = f"{column.name} = {column.show(level)}"
+            for gap in gaps_in(study.time[column.values == level], study.time, who):
+                notes.append(f"{gap}, so the curves there are extrapolated. Consider `window`.")
+                if gap.is_serious:
+                    warnings.warn(notes[-1], ExtrapolationWarning, stacklevel=4)
+    return notes
 
 
 def _normalised(weights: Column, study: Study) -> Floats:

@@ -47,6 +47,7 @@ class TvemResult(Result):
         covariance: str,
         level: float,
         runtime: Runtime,
+        notes: Sequence[str] = (),
     ) -> "TvemResult":
         fit, basis, labels = model.fit, model.margin.raw, [INTERCEPT, *terms.labels]
         if covariance == "sandwich":
@@ -62,7 +63,7 @@ class TvemResult(Result):
             weights = fit.map[:, place] * (model.spread / unit)
             coefficients = fit.coefficients @ weights + (place == 0) * model.centre * model.margin.map[:, 0]
             own = weights.T @ spread @ weights
-            moments.append((average @ coefficients, np.sqrt(average @ own @ average)))
+            moments.append((average @ coefficients, np.sqrt(max(average @ own @ average, 0))))
             if varies[place]:
                 curves[Key(label, "link")] = NormalCurve(
                     grid, basis, coefficients, own, weights.T @ with_bias @ weights, df
@@ -90,7 +91,7 @@ class TvemResult(Result):
                 "log_likelihood": model.log_likelihood,
                 "pseudo_aic": model.information_criterion("aic"),
                 "pseudo_bic": model.information_criterion("bic"),
-                "notes": [],
+                "notes": list(notes),
             },
         )
 

@@ -1,0 +1,48 @@
+"""Whether a mediator was followed well enough for an integral over time to mean something."""
+
+import numpy as np
+
+from fmcore.designs.curve_mediator.mediator import Mediator
+from fmcore.errors import DataError
+from fmcore.results.notes import follow_up_gaps
+
+FEW_SUBJECTS, FEW_SHARE = 3, 0.01
+THIN_SHARE = 0.2
+"""Of the time range."""
+DROPOUT_Z = 3.5
+
+
+def check_follow_up(mediator: Mediator) -> list[str]:
+    """Refuses what would be mostly extrapolation, and returns cautions for the rest."""
+    name = mediator.name
+    if not mediator.is_curve:
+        return [f"The mediator {name!r} does not change over time, so it is treated as a single value."]
+    firsts, lasts = mediator.times[mediator.offsets[:-1]], mediator.times[mediator.offsets[1:] - 1]
+    few = max(FEW_SUBJECTS, int(FEW_SHARE * len(lasts)))
+    start, end = np.sort(firsts)[few - 1], np.sort(lasts)[-few]
+    if end - start < (1 - THIN_SHARE) * mediator.duration:
+        raise DataError(
+            f"{name!r} was measured from time {firsts.min():g} to {lasts.max():g}, but in fewer than {few} subjects "
+            f"before {start:g} or after {end:g}. The indirect effect would rest on them: "
+            f"set window=({start:g}, {end:g})."
+        )
+
+    notes = []
+    for exposure in mediator.design.exposures:
+        for gap in follow_up_gaps(mediator.times, mediator.owners, exposure):
+            if gap.is_serious:
+                raise DataError(
+                    f"{gap}, so the exposure's effect on {name!r} there is unknown. Set `window` to the times at "
+                    "which every level was seen."
+                )
+            notes.append(f"{gap}. The effect on {name!r} there is extrapolated: consider `window`.")
+
+    terms = mediator.residuals[mediator.offsets[:-1]] * (lasts - lasts.mean()) / mediator.duration
+    if np.ptp(lasts) > THIN_SHARE * mediator.duration and abs(terms.sum()) > DROPOUT_Z * np.linalg.norm(
+        terms
+    ):
+        notes.append(
+            f"How long subjects were followed depends on their first value of {name!r}. The curve α(t) then describes "
+            "those who stayed, and may be biased for everyone."
+        )
+    return notes
