@@ -76,6 +76,19 @@ def test_curve_outcome_writes_what_the_python_call_returns():
     assert_allclose(pd.read_csv("results/curves.csv")["band_upper"], fit.curves["band_upper"])
 
 
+def test_dynamic_writes_what_the_python_call_returns():
+    fm.simulate.dynamic(rng=0).data.to_csv("beeps.csv", index=False)
+    arguments = "--id id --time time --exposure x --mediator m --outcome y "
+    arguments += "--n-classes 1-3 --static --class-covariate z2"
+    assert invoke(f"dynamic beeps.csv {arguments} --seed 0 --out results").exit_code == 0
+    columns = {"id": "id", "time": "time", "exposure": "x", "mediator": "m", "outcome": "y"}
+    fit = fm.dynamic(
+        "beeps.csv", **columns, n_classes=range(1, 4), varying=False, class_covariates="z2", rng=0
+    )
+    assert_allclose(pd.read_csv("results/membership.csv", index_col="id"), fit.membership)
+    assert_allclose(pd.read_csv("results/effects.csv")["upper"], fit.effects["upper"])
+
+
 def test_demo_finds_the_true_mediators_and_keeps_earlier_results():
     assert invoke("demo").exit_code == 0
     table = pd.read_csv("fmcore-demo/mediators.csv", index_col="mediator")

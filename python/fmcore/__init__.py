@@ -4,17 +4,26 @@ from fmcore import simulate
 from fmcore._fmcore import __version__
 from fmcore.designs.curve_mediator import CurveMediatorResult, curve_mediator
 from fmcore.designs.curve_outcome import CurveOutcomeResult, curve_outcome
+from fmcore.designs.dynamic import DynamicResult, dynamic
 from fmcore.designs.screen import ScreenResult, screen
 from fmcore.designs.tvem import TvemResult, tvem
-from fmcore.errors import DataError, ExtrapolationWarning, FmcoreWarning, ResamplingWarning
+from fmcore.errors import (
+    ConvergenceWarning,
+    DataError,
+    ExtrapolationWarning,
+    FmcoreWarning,
+    ResamplingWarning,
+)
 from fmcore.events import events_to_curves
 from fmcore.inference.joint_significance import JointSignificance, joint_significance
 from fmcore.results.result import Result
 
 __all__ = [
+    "ConvergenceWarning",
     "CurveMediatorResult",
     "CurveOutcomeResult",
     "DataError",
+    "DynamicResult",
     "ExtrapolationWarning",
     "FmcoreWarning",
     "JointSignificance",
@@ -25,6 +34,7 @@ __all__ = [
     "__version__",
     "curve_mediator",
     "curve_outcome",
+    "dynamic",
     "events_to_curves",
     "joint_significance",
     "screen",

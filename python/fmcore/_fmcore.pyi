@@ -5,6 +5,7 @@ from typing import Any
 
 from fmcore.arrays import Bools, Floats, Ints
 from fmcore.designs.curve_mediator.covariance import RowCovariance
+from fmcore.designs.dynamic.mixture import Mixture
 from fmcore.designs.screen.alpha import MediatorModels
 from fmcore.runtime import Runtime
 
@@ -105,3 +106,21 @@ def refit_smooth(
 def solve_covariance(covariance: RowCovariance, columns: Floats) -> Floats: ...
 def covariance_deviance(covariance: RowCovariance, residuals: Floats) -> tuple[float, Floats, Floats, Floats]:
     """With its slopes in each row's factors and residual, log decay, and nugget."""
+
+class MixtureModel:
+    def __init__(self, mixture: Mixture) -> None: ...
+
+class Chains:
+    """One chain from each partition of the subjects, on consecutive random streams."""
+
+    def __init__(
+        self, model: MixtureModel, partitions: Sequence[Ints], classes: int, seed: int, first_stream: int
+    ) -> None: ...
+    def partitions(self) -> list[list[int]]: ...
+    def warm_up(self, sweeps: int, runtime: Runtime) -> list[float]:
+        """Each chain's mean log-likelihood over its last quarter."""
+
+    def sample(
+        self, count: int, thin: int, pivot: Ints, runtime: Runtime
+    ) -> list[tuple[Floats, Floats, Floats, Floats]]:
+        """The fields of each chain's `Draws`, with classes named after those of `pivot`."""

@@ -36,6 +36,11 @@ def _count_or_word(text: str) -> int | str:
     return int(text) if text.removeprefix("-").isdecimal() else text
 
 
+def _count_or_range(text: str) -> int | range:
+    first, _, last = text.partition("-")
+    return range(int(first), int(last) + 1) if last else int(first)
+
+
 def _choice(values: Sequence[str]) -> "click.Choice[str]":
     return click.Choice(values, case_sensitive=False)
 
@@ -50,6 +55,7 @@ def _with(*decorators: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results in the folder.")
+_n_boot = click.option("--n-boot", type=int, help="Bootstrap replicates; 0 for none.  [default: 999]")
 _study_options = _with(
     click.argument("data"),
     click.option("--id", required=True, multiple=True, help="Subject column; repeat for a compound id."),
@@ -68,7 +74,6 @@ _smoothing_options = _with(
 )
 _run_options = _with(
     click.option("--level", type=float, help="Interval level.  [default: 0.95]"),
-    click.option("--n-boot", type=int, help="Bootstrap replicates; 0 for none.  [default: 999]"),
     click.option("--seed", "rng", type=click.IntRange(min=0), help="Makes the run repeatable."),
     click.option("--n-jobs", type=int, help="Threads.  [default: all]"),
     click.option("--progress/--no-progress", default=None, help="[default: in a terminal]"),
@@ -94,6 +99,7 @@ def main() -> None:
 @click.option("--correlation", type=_choice(get_args(CorrelationName)), help="[default: auto]")
 @click.option("--knots", type=_count_or_word, metavar="auto|N", help="Interior knots.  [default: auto]")
 @click.option("--n-permutations", type=_count_or_word, metavar="auto|N", help="[default: auto]")
+@_n_boot
 @_run_options
 def screen(out: Path | None, overwrite: bool, **options: Any) -> None:
     """Screen many baseline mediators. DATA has one row per subject and time."""
@@ -122,6 +128,7 @@ def screen(out: Path | None, overwrite: bool, **options: Any) -> None:
 @click.option("--beta-shape", type=_choice(get_args(BetaShape)), help="[default: smooth]")
 @click.option("--interval", type=_choice(get_args(IntervalName)), help="[default: percentile]")
 @_smoothing_options
+@_n_boot
 @_run_options
 def curve_mediator(out: Path | None, overwrite: bool, **options: Any) -> None:
     """Mediation through a repeated measure, for one final outcome per subject."""
@@ -140,10 +147,38 @@ def curve_mediator(out: Path | None, overwrite: bool, **options: Any) -> None:
 @click.option("--model", type=_choice(get_args(ModelName)), help="[default: gam]")
 @click.option("--knots", type=int, help="Basis functions of each curve.  [default: 10]")
 @_smoothing_options
+@_n_boot
 @_run_options
 def curve_outcome(out: Path | None, overwrite: bool, **options: Any) -> None:
     """Mediation through treatment use, for a repeated outcome."""
     _run(partial(_analyse, fmcore.curve_outcome, options), out, SHARED_FILES, overwrite)
+
+
+@main.command()
+@_study_options
+@click.option("--exposure", required=True, help="Repeated, or fixed per subject.")
+@click.option("--mediator", required=True, multiple=True, help="Mediator column; may be repeated.")
+@click.option(
+    "--class-covariate", "class_covariates", multiple=True, help="Predicts the class; may be repeated."
+)
+@click.option(
+    "--n-classes", type=_count_or_range, metavar="N|LOW-HIGH", help="Or a range to choose from.  [default: 1]"
+)
+@click.option(
+    "--varying/--static", default=None, help="Whether effects change over time.  [default: varying]"
+)
+@click.option("--center/--no-center", default=None, help="Keep paths within subjects.  [default: center]")
+@click.option("--mediator-lag", type=int, help="Visits from exposure to mediator.  [default: 0]")
+@click.option("--outcome-lag", type=int, help="Visits from mediator to outcome.  [default: 0]")
+@click.option("--max-gap", type=float, help="Longest time between visits that a lag pairs.")
+@click.option("--knots", type=int, help="Interior knots.  [default: 9]")
+@click.option("--chains", type=int, help="[default: 4]")
+@click.option("--draws", type=_count_or_word, metavar="auto|N", help="Per chain.  [default: auto]")
+@click.option("--warmup", type=int, help="Per chain.  [default: 300]")
+@_run_options
+def dynamic(out: Path | None, overwrite: bool, **options: Any) -> None:
+    """Time-varying mediation in latent classes, for repeated mediators and outcomes."""
+    _run(partial(_analyse, fmcore.dynamic, options), out, (*SHARED_FILES, "membership.csv"), overwrite)
 
 
 @main.command()

@@ -21,6 +21,10 @@ class ExtrapolationWarning(FmcoreWarning):
     """An effect rests on times or covariates at which some group has no data."""
 
 
+class ConvergenceWarning(FmcoreWarning):
+    """The Markov chains disagree, or have too few effective draws."""
+
+
 def listing(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, quoted, and a count of the rest."""
     values = list(items)

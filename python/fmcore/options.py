@@ -53,8 +53,8 @@ def as_pair(name: str, value: Any, meaning: str) -> tuple[Any, Any]:
     return items[0], items[1]
 
 
-def as_names(names: Any) -> list[str]:
-    """One column name or several, as a list."""
+def as_names(names: Any) -> list[Any]:
+    """One column name (or number) or several, as a list."""
     if names is None:
         return []
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]

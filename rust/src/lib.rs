@@ -4,6 +4,7 @@ pub mod design;
 pub mod error;
 pub mod fit;
 pub mod linalg;
+pub mod mcmc;
 #[cfg(feature = "python")]
 mod python;
 pub mod resample;

@@ -1,5 +1,6 @@
 //! Random streams keyed by seed, purpose and index, so that no draw depends on scheduling.
 
+use rand_distr::{Distribution, Gamma, Open01, StandardNormal};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 
@@ -9,6 +10,7 @@ pub enum Purpose {
     Permutation = 1,
     Bootstrap = 2,
     Folds = 3,
+    Chain = 4,
 }
 
 pub struct Stream(Xoshiro256PlusPlus);
@@ -25,6 +27,20 @@ impl Stream {
     #[inline]
     pub fn below(&mut self, bound: usize) -> usize {
         ((u128::from(self.0.next_u64()) * bound as u128) >> 64) as usize
+    }
+
+    /// Strictly between zero and one.
+    pub fn uniform(&mut self) -> f64 {
+        Open01.sample(&mut self.0)
+    }
+
+    pub fn normal(&mut self) -> f64 {
+        StandardNormal.sample(&mut self.0)
+    }
+
+    /// With unit scale.
+    pub fn gamma(&mut self, shape: f64) -> f64 {
+        Gamma::new(shape, 1.0).expect("the shape is positive").sample(&mut self.0)
     }
 
     /// Fills `order` with a uniform permutation of `0..order.len()`.

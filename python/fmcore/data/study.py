@@ -98,6 +98,7 @@ class StudyBuilder:
         self._left_out: list[dict[str, Any]] = []
         self._columns: dict[str, Column] = {}
         self._earliest: dict[str, Column] = {}
+        self._unpaired: list[tuple[Bools, str]] = []
         self._required: list[str] = []
         self._roles: dict[Any, str] = dict.fromkeys(self.id_names, "id") if len(self.id_names) == 1 else {}
         self._time_name = time
@@ -169,6 +170,29 @@ class StudyBuilder:
             )
         return column
 
+    def take_from_other_visit(self, name: str, shift: int, max_gap: float | None) -> None:
+        """Gives each row the column's value `shift` rows later in the subject's time order, if it changes over time."""
+        column, time, codes = self._columns[name], self._columns[self._time_name].values, self.ids.codes
+        if shift == 0 or len(_subject_values(column.values, codes, len(self.ids.labels))[1]) == 0:
+            return
+        rows = self._sorted(np.flatnonzero(self._kept & ~np.isnan(time)), time)
+        tied = rows[1:][(np.diff(codes[rows]) == 0) & (np.diff(time[rows]) == 0)]
+        if len(tied):
+            raise DataError(
+                f"A lag needs visits in a clear order, but {listing(self.ids.labels_of(np.unique(codes[tied])))} have "
+                "two rows at one time. Make the time finer, or average those rows."
+            )
+        here, there = (rows[: -abs(shift)], rows[abs(shift) :])[:: int(np.sign(shift))]
+        is_pair = (codes[here] == codes[there]) & (
+            np.abs(time[here] - time[there]) <= (max_gap or np.inf) * (1 + 1e-9)
+        )
+        sources = np.full(len(time), -1)
+        sources[here[is_pair]] = there[is_pair]
+        self._columns[name] = column.take(sources)
+        self._unpaired.append(
+            ((sources < 0) & ~np.isnan(time), f"no {'later' if shift > 0 else 'earlier'} visit for {name}")
+        )
+
     def exclude(self, rows: Bools, reason: str) -> None:
         lost = self._kept & rows
         if lost.any():
@@ -184,6 +208,8 @@ class StudyBuilder:
             if not (isinstance(start, Real) and isinstance(end, Real) and start < end):
                 raise DataError(f"window must be two numbers, the smaller first, not {window!r}.")
             self.exclude((time < float(start)) | (time > float(end)), "outside the window")
+        for unpaired, reason in self._unpaired:
+            self.exclude(unpaired, reason)
         for name in self._required:
             self.exclude(np.isnan(self._columns[name].values), f"missing {name}")
         gaps = [np.isnan(self._columns[name].values) for name in measured]

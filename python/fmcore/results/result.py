@@ -177,16 +177,17 @@ class Result(ABC):
         table = self._estimates.effect_table
         return table[table["mediator"].isna()]
 
+    def _interval_line(self) -> str:
+        replicates = self._diagnostics["n_boot"] - self._diagnostics["failed_replicates"]
+        if replicates < 2:
+            return "There are no intervals, as there are no bootstrap replicates."
+        kind = self._diagnostics.get("interval", "percentile")
+        return f"{100 * self._estimates.level:g}% {kind} intervals from {counted(replicates, 'bootstrap replicate')}."
+
     def _effects_section(self) -> Section:
         estimates, diagnostics, table = self._estimates, self._diagnostics, self._summary_effects()
         keys = ["effect", *(name for name in Key._fields[1:] if table[name].nunique(dropna=False) > 1)]
-        replicates = diagnostics["n_boot"] - diagnostics["failed_replicates"]
-        after = [
-            f"{100 * estimates.level:g}% {diagnostics.get('interval', 'percentile')} intervals from "
-            f"{counted(replicates, 'bootstrap replicate')}."
-            if replicates > 1
-            else "There are no intervals, as there are no bootstrap replicates."
-        ]
+        after = [self._interval_line()]
         if self._is_risk_difference:
             after.append("The outcome is binary, and effects are risk differences.")
         elif not estimates.is_additive:

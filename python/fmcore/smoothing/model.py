@@ -29,6 +29,8 @@ class Smoothing:
 
     method: SmoothingName = "reml"
     gamma: float = 1.0
+    repeat_discount: float = 1.0
+    """Multiplies `gamma` in replicates, where repeated subjects pass for evidence of wiggles."""
 
     def __post_init__(self) -> None:
         check_choice("smoothing", self.method, get_args(SmoothingName))
@@ -119,6 +121,7 @@ class _Problem:
     family: str
     method: str
     gamma: float
+    replicate_gamma: float
 
 
 class SmoothFit:
@@ -166,9 +169,9 @@ class SmoothFit:
         if functions.values.shape[1] > 1 and _cost(columns, functions) < _cost(functions, columns):
             outer, inner, weights_by_pair = columns, functions, self.map
         problem = _Problem(
-            _compressed(outer.values),
+            compressed(outer.values),
             inner.values if isinstance(inner.values, np.ndarray) else inner.values.toarray(),
-            _compressed(weights_by_pair.reshape(ends[-1], -1)),
+            compressed(weights_by_pair.reshape(ends[-1], -1)),
             offsets,
             outer.rows,
             inner.rows,
@@ -179,6 +182,7 @@ class SmoothFit:
             f"{family.name} {family.link}",
             smoothing.method,
             smoothing.gamma,
+            smoothing.gamma * smoothing.repeat_discount,
         )
         self.core = _fmcore.SmoothModel(problem, runtime)
         estimate = self.core.estimate()
@@ -254,7 +258,7 @@ class SmoothFit:
         return self.scale * (self.inverse * self.penalty) @ self.inverse
 
 
-def _compressed(table: Any) -> tuple[Any, ...]:
+def compressed(table: Any) -> tuple[Any, ...]:
     """Row starts, columns, values and width."""
     if not isinstance(table, np.ndarray):
         return table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data, table.shape[1]

@@ -239,8 +239,8 @@ impl TensorDesign {
         moments
     }
 
-    /// `Σ u u'` over groups, where a group's `u` is `Σ factor · x` over its `((outer, inner), factor)` terms.
-    pub fn group_products<Terms>(&self, groups: impl ExactSizeIterator<Item = Terms>) -> Array2<f64>
+    /// One row per group: `Σ factor · x` over its `((outer, inner), factor)` terms.
+    pub fn group_sums<Terms>(&self, groups: impl ExactSizeIterator<Item = Terms>) -> Array2<f64>
     where
         Terms: Iterator<Item = ((usize, usize), f64)>,
     {
@@ -267,8 +267,7 @@ impl TensorDesign {
             self.map.row(index).iter().for_each(|&(place, weight)| row[place] = weight);
         }
         let sums = ArrayView2::from_shape((count, self.map.width), sums.as_flattened()).expect("sized above");
-        let sums = product(sums, map.t());
-        product(sums.t(), sums.view())
+        product(sums, map.t())
     }
 
     /// `X'WX`, for one weight per cell.

@@ -8,6 +8,7 @@ use super::penalised::Sample;
 use super::search::{Optimum, PLATEAU, minimise};
 use crate::design::{Cells, Subjects, TensorDesign};
 use crate::error::{Result, require};
+use crate::linalg::product;
 use crate::runtime::Job;
 
 /// Relative to a coefficient's information, this penalty leaves a proper fit unchanged to about nine
@@ -105,6 +106,11 @@ impl SmoothModel {
         Ok((model, optimum))
     }
 
+    /// Makes every later refit use `gamma` instead of the full-data fit's.
+    pub fn set_replicate_gamma(&mut self, gamma: f64) {
+        self.criterion.gamma = gamma;
+    }
+
     pub fn design(&self) -> &TensorDesign {
         &self.design
     }
@@ -197,7 +203,8 @@ impl SmoothModel {
                     (pairs[cell], weight * self.family.local(predictors[cell], weighted / weight).score)
                 })
             });
-            sum += &self.design.group_products(subjects);
+            let scores = self.design.group_sums(subjects);
+            sum += &product(scores.t(), scores.view());
             job.advance(0)?;
         }
         Ok(sum)

@@ -1,6 +1,7 @@
 //! The `fmcore._fmcore` extension: conversion and error mapping only. `_fmcore.pyi` documents it.
 
 mod linear;
+mod mcmc;
 mod screen;
 mod smooth;
 
@@ -47,6 +48,8 @@ mod _fmcore {
     const __version__: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     use super::linear::{LinearModel, Scheme, refit, whiten};
+    #[pymodule_export]
+    use super::mcmc::{Chains, MixtureModel};
     #[pymodule_export]
     use super::screen::{BetaTest, fit_alpha, mediator_residuals, permutations};
     #[pymodule_export]

@@ -18,7 +18,7 @@ type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Row starts, column indices, values and the number of columns.
 #[derive(FromPyObject)]
-struct Compressed<'py>(
+pub(super) struct Compressed<'py>(
     PyReadonlyArray1<'py, i64>,
     PyReadonlyArray1<'py, i64>,
     PyReadonlyArray1<'py, f64>,
@@ -26,7 +26,7 @@ struct Compressed<'py>(
 );
 
 impl Compressed<'_> {
-    fn rows(&self) -> Result<SparseRows> {
+    pub(super) fn rows(&self) -> Result<SparseRows> {
         let entries = self
             .1
             .as_array()
@@ -53,6 +53,7 @@ pub struct Problem<'py> {
     family: String,
     method: String,
     gamma: f64,
+    replicate_gamma: f64,
 }
 
 #[pyclass(frozen, module = "fmcore._fmcore")]
@@ -93,8 +94,9 @@ impl SmoothModel {
         };
         let (penalties, ridge) = (owned(&problem.penalties), problem.priors.as_array().to_owned());
         let criterion = Criterion { method, gamma: problem.gamma, penalties, ridge };
-        let (model, optimum) =
+        let (mut model, optimum) =
             runtime.run(py, |job| fit::SmoothModel::fit(design, data, family, criterion, job))?;
+        model.set_replicate_gamma(problem.replicate_gamma);
         Ok(Self { model, optimum })
     }
 
@@ -134,7 +136,7 @@ pub struct Terms<'py> {
     first_integral: usize,
 }
 
-fn owned(array: &PyReadonlyArray2<f64>) -> Array2<f64> {
+pub(super) fn owned(array: &PyReadonlyArray2<f64>) -> Array2<f64> {
     array.as_array().as_standard_layout().into_owned()
 }
 

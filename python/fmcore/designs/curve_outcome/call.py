@@ -38,6 +38,8 @@ from fmcore.smoothing.resampling import Resampler
 
 DEFAULT_KNOTS = 10
 MAX_KNOTS = 50
+REPEAT_DISCOUNT = 2.0
+"""A bootstrap sample has half the effective size of the study (Kish)."""
 MEDIATOR = Role(
     "mediator", parse_column, fixed=True, way_out="Derive one, such as whether they ever used it."
 )
@@ -122,7 +124,11 @@ def curve_outcome(
     if by is not None and not isinstance(by, str | int):
         raise DataError(f"by must be the name of one column, not {by!r}. Combine several into one first.")
     check_bootstrap(n_boot, level)
-    runtime, seed, chosen = Runtime(n_jobs, progress), Seed.from_rng(rng), Smoothing(smoothing, gamma)
+    runtime, seed, chosen = (
+        Runtime(n_jobs, progress),
+        Seed.from_rng(rng),
+        Smoothing(smoothing, gamma, REPEAT_DISCOUNT),
+    )
     covariates, post_treatment = as_names(covariates), as_names(post_treatment)
 
     builder = StudyBuilder(data, id, time, subjects)

@@ -1,0 +1,194 @@
+"""What dynamic mediation returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from fmcore.arrays import Floats
+from fmcore.designs.dynamic.estimands import PosteriorCurve
+from fmcore.errors import DataError, counted
+from fmcore.options import check_choice
+from fmcore.results.estimates import Key
+from fmcore.results.result import Result
+from fmcore.results.sections import Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EXPORTED_TIMES = 21
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DynamicResult(Result):
+    """Estimates are posterior means and `se` is the posterior standard deviation. Groups are 1, 2, ..."""
+
+    _membership: pd.DataFrame
+    _comparison: pd.DataFrame
+    _classes: pd.DataFrame
+    _convergence: pd.DataFrame
+    _parameter_draws: Mapping[tuple[str, Any, Any], Floats]
+    _parameters: pd.DataFrame
+    _discrepancies: Mapping[str, Floats]
+    _log_likelihood: Floats
+
+    _title = "Dynamic mediation"
+    _effects_heading = "Effects averaged over time"
+
+    @property
+    def n_classes(self) -> int:
+        return self._membership.shape[1]
+
+    @property
+    def membership(self) -> pd.DataFrame:
+        """Each subject's probability of each class."""
+        return self._membership.copy()
+
+    @property
+    def comparison(self) -> pd.DataFrame:
+        """DIC and WAIC by number of classes."""
+        return self._comparison.copy()
+
+    @property
+    def classes(self) -> pd.DataFrame:
+        """Each class's size and covariates."""
+        return self._classes.copy()
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """Shares, standard deviations, covariate effects and membership odds, with their convergence."""
+        return self._parameters.copy()
+
+    @property
+    def convergence(self) -> pd.DataFrame:
+        """Each curve's worst R-hat and effective sample sizes."""
+        return self._convergence.copy()
+
+    @property
+    def predictive_checks(self) -> dict[str, float]:
+        """For each equation, the chance that replicated data have the larger χ² discrepancy."""
+        return {
+            name: float(np.mean(replicated >= observed))
+            for name, (observed, replicated) in self._discrepancies.items()
+        }
+
+    def to_xarray(self) -> Any:
+        """The draws as a Dataset with dimensions chain and draw, which ArviZ reads. Curves are at 21 times."""
+        try:
+            import xarray
+        except ImportError as error:
+            raise DataError("Exporting draws needs xarray: install fmcore-mediation[xarray].") from error
+        shape, curves = self._log_likelihood.shape, self._posterior_curves()
+        grid = next(iter(curves.values())).grid
+        times = np.unique(np.linspace(grid[0], grid[-1], EXPORTED_TIMES))
+        levels = len({key.exposure for key in curves} - {None})
+        variables: dict[str, Any] = {"log_likelihood_total": (("chain", "draw"), self._log_likelihood.copy())}
+        for key in (key for key in curves if key.group is None):
+            name = _joined(key.effect, key.mediator, key.exposure if levels > 1 else None)
+            own = [curves[key._replace(group=group)].draws(times) for group in range(1, self.n_classes + 1)]
+            variables[name] = (("chain", "draw", "time"), curves[key].draws(times).reshape(*shape, -1))
+            variables[f"{name}_by_class"] = (
+                ("chain", "draw", "class", "time"),
+                np.stack(own, axis=1).reshape(*shape, len(own), -1),
+            )
+        for (parameter, column, group), values in self._parameter_draws.items():
+            if group is None:
+                variables[_joined(parameter, column)] = (("chain", "draw"), values.copy())
+            elif group == 1:
+                own = [
+                    self._parameter_draws[parameter, column, each] for each in range(1, self.n_classes + 1)
+                ]
+                variables[_joined(parameter, column)] = (("chain", "draw", "class"), np.stack(own, axis=2))
+        coordinates = {
+            "chain": range(shape[0]),
+            "draw": range(shape[1]),
+            "class": range(1, self.n_classes + 1),
+            "time": times,
+        }
+        return xarray.Dataset(variables, coordinates)
+
+    def plot(self, kind: Literal["curves", "traces", "checks"] = "curves") -> "Figure":
+        """The effect curves by class, the chains' traces, or the posterior predictive checks."""
+        from fmcore.designs.dynamic import plots
+        from fmcore.results.plots import new_figure
+
+        check_choice("kind", kind, ["curves", "traces", "checks"])
+        figure = new_figure()
+        {"curves": plots.draw_classes, "traces": plots.draw_traces, "checks": plots.draw_checks}[kind](
+            figure, self
+        )
+        return figure
+
+    def _draw(self, figure: "Figure") -> None:
+        from fmcore.designs.dynamic.plots import draw_classes
+
+        draw_classes(figure, self)
+
+    def _posterior_curves(self) -> dict[Key, PosteriorCurve]:
+        return {
+            key: curve for key, curve in self._estimates.curves.items() if isinstance(curve, PosteriorCurve)
+        }
+
+    def _occupied(self) -> list[int]:
+        return [
+            group for group in range(1, self.n_classes + 1) if group not in self._diagnostics["empty_classes"]
+        ]
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return super()._tables() | {"membership": self._membership.reset_index()}
+
+    def _findings(self) -> list[Section]:
+        settings = self._diagnostics
+        checks = ", ".join(f"{name} {p_value:.2f}" for name, p_value in self.predictive_checks.items())
+        effects = "vary over time" if settings["varying"] else "are constant"
+        paths = "are within subjects" if settings["center"] else "mix within and between subjects"
+        lines = [
+            f"The exposure is {settings['exposure']}, and effects {effects}. Paths {paths}.",
+            f"R-hat is at most {settings['max_r_hat']:.3f}, and the effective sample size at least "
+            f"{settings['min_ess']:.0f}.",
+            f"Posterior predictive p-values: {checks}.",
+        ]
+        if any(settings["lags"]):
+            lines.insert(
+                1,
+                "Lags in visits: {} from exposure to mediator, {} from mediator to outcome.".format(
+                    *settings["lags"]
+                ),
+            )
+        sections = [
+            Section("Model", lines, self._comparison.reset_index() if len(self._comparison) > 1 else None)
+        ]
+        if self.n_classes > 1:
+            sections.append(
+                Section("Classes", table=self._classes.rename_axis(index="class", columns=None).reset_index())
+            )
+        return sections
+
+    def _summary_effects(self) -> pd.DataFrame:
+        table = super()._summary_effects()
+        return table[
+            table["group"].isna() | table["group"].isin(self._occupied() if self.n_classes > 1 else [])
+        ]
+
+    def _interval_line(self) -> str:
+        draws = counted(self._log_likelihood.size, "posterior draw")
+        return f"{100 * self._estimates.level:g}% credible intervals from {draws}."
+
+    def _method(self) -> str:
+        settings = self._diagnostics
+        effects = "quadratic penalised splines in time" if settings["varying"] else "constant over time"
+        chosen = ", chosen by DIC" if len(self._comparison) > 1 else ""
+        classes = "one class" if self.n_classes == 1 else f"{self.n_classes} latent classes"
+        return (
+            f"We fitted a Bayesian dynamic mediation model with {classes}{chosen}. Effects were {effects}, "
+            f"with {'correlated' if settings['center'] else 'independent'} random intercepts. "
+            f"Metropolis-within-Gibbs sampling used {counted(settings['chains'], 'chain')} of "
+            f"{settings['draws'] * settings['thinning']:,} draws, checked by rank-normalised R-hat "
+            "(Vehtari et al. 2021)."
+        )
+
+
+def _joined(*parts: Any) -> str:
+    return "_".join(str(part) for part in parts if part is not None)

@@ -1,0 +1,198 @@
+//! One class's parameters and their updates.
+
+use std::f64::consts::TAU;
+
+use ndarray::{Array1, Array2, ArrayView1, Axis, array, s};
+
+use super::MixtureModel;
+use super::variance::{Covariance, Wiggle, factor};
+use crate::linalg::product;
+use crate::rng::Stream;
+
+pub struct Class {
+    pub coefficients: Array1<f64>,
+    wiggles: Vec<Wiggle>,
+    noise: Vec<Covariance>,
+    /// Blocks on the diagonal of the intercepts' covariance: one if they are correlated.
+    intercepts: Vec<Covariance>,
+    pub members: Vec<usize>,
+    /// For each equation; empty after the members change.
+    within: Vec<Array2<f64>>,
+    /// By number of visits: the precision of a subject's mean residuals, and the log-likelihood's constant.
+    between: Vec<(Array2<f64>, f64)>,
+    /// By equation and subject: the mean residual and the sum of squares about it.
+    residuals: Vec<Vec<[f64; 2]>>,
+}
+
+impl Class {
+    pub fn new(model: &MixtureModel) -> Self {
+        let order = model.equations.len();
+        let block = if model.correlated { order } else { 1 };
+        let mut class = Self {
+            coefficients: Array1::zeros(model.size()),
+            wiggles: vec![
+                Wiggle { multiplier: 0.2 * model.priors.wiggle_scale, variance: 1.0 };
+                model.groups.len()
+            ],
+            noise: (0..order).map(|_| Covariance::new(1, 0.3)).collect(),
+            intercepts: (0..order / block).map(|_| Covariance::new(block, 0.1)).collect(),
+            members: Vec::new(),
+            within: Vec::new(),
+            between: Vec::new(),
+            residuals: Vec::new(),
+        };
+        class.refresh_between(model);
+        class
+    }
+
+    pub fn set_members(&mut self, members: Vec<usize>) {
+        if members != self.members {
+            self.members = members;
+            self.within.clear();
+        }
+    }
+
+    pub fn noise_variances(&self) -> Array1<f64> {
+        self.noise.iter().map(|noise| noise.matrix[[0, 0]]).collect()
+    }
+
+    pub fn intercept_covariance(&self) -> Array2<f64> {
+        match &self.intercepts[..] {
+            [whole] => whole.matrix.clone(),
+            blocks => {
+                Array2::from_diag(&blocks.iter().map(|block| block.matrix[[0, 0]]).collect::<Array1<f64>>())
+            }
+        }
+    }
+
+    fn refresh_between(&mut self, model: &MixtureModel) {
+        let (noise, intercepts) = (self.noise_variances(), self.intercept_covariance());
+        let (order, log_noise) = (noise.len() as f64, noise.ln().sum());
+        let at_count = |&count: &f64| {
+            let factor = factor(Array2::from_diag(&(&noise / count)) + &intercepts);
+            let constant = (count - 1.0) * log_noise
+                + factor.log_determinant()
+                + order * (count.ln() + count * TAU.ln());
+            (factor.inverse(), constant)
+        };
+        self.between = model.visit_counts.iter().map(at_count).collect();
+    }
+
+    /// The members' log-likelihood is `moments'θ - θ' gram θ / 2`, with the intercepts integrated out.
+    fn likelihood(&mut self, model: &MixtureModel) -> (Array2<f64>, Array1<f64>) {
+        if self.within.is_empty() {
+            self.within = model
+                .equations
+                .iter()
+                .map(|equation| equation.within(&self.members, &model.visits))
+                .collect();
+        }
+        let means: Vec<_> =
+            model.equations.iter().map(|equation| equation.means.select(Axis(0), &self.members)).collect();
+        let (mut gram, mut moments) =
+            (Array2::zeros((model.size(), model.size())), Array1::zeros(model.size()));
+        for (first, second) in crate::linalg::lower_triangle(means.len()) {
+            if first != second && !model.correlated {
+                continue;
+            }
+            let mut weighted = means[second].clone();
+            for (mut row, &subject) in weighted.rows_mut().into_iter().zip(&self.members) {
+                row *= self.between[model.count_of[subject]].0[[first, second]];
+            }
+            let mut block = product(means[first].t(), weighted.view());
+            let (down, across) = (model.spans[first].clone(), model.spans[second].clone());
+            if first == second {
+                block.scaled_add(self.noise[first].matrix[[0, 0]].recip(), &self.within[first]);
+            } else {
+                gram.slice_mut(s![across.clone(), down.clone()]).assign(&block.slice(s![..-1, ..-1]).t());
+                moments.slice_mut(s![across.clone()]).scaled_add(1.0, &block.slice(s![-1, ..-1]));
+            }
+            gram.slice_mut(s![down.clone(), across]).assign(&block.slice(s![..-1, ..-1]));
+            moments.slice_mut(s![down]).scaled_add(1.0, &block.slice(s![..-1, -1]));
+        }
+        (gram, moments)
+    }
+
+    pub fn update_coefficients(&mut self, model: &MixtureModel, stream: &mut Stream) {
+        let (gram, moments) = self.likelihood(model);
+        let mut prior = Array1::from_elem(model.size(), model.priors.coefficient_sd.powi(-2));
+        for (group, wiggle) in model.groups.iter().zip(&self.wiggles) {
+            prior.slice_mut(s![group.clone()]).fill(wiggle.precision());
+        }
+        let mut precision = gram.clone();
+        precision.diag_mut().scaled_add(1.0, &prior);
+        let (factor, mut draw) = (factor(precision), moments.clone().insert_axis(Axis(1)));
+        factor.forward(draw.view_mut());
+        draw.mapv_inplace(|mean| mean + stream.normal());
+        factor.backward(draw.view_mut());
+        self.coefficients = draw.remove_axis(Axis(1));
+
+        for (group, wiggle) in model.groups.iter().zip(&mut self.wiggles) {
+            let (rows, own) = (gram.slice(s![group.clone(), ..]), self.coefficients.slice(s![group.clone()]));
+            let slope = own.dot(&(&moments.slice(s![group.clone()]) - &rows.dot(&self.coefficients)));
+            let curvature = own.dot(&rows.slice(s![.., group.clone()]).dot(&own)).max(0.0);
+            let own = &mut self.coefficients.as_slice_mut().expect("contiguous")[group.clone()];
+            wiggle.update(own, slope, curvature, model.priors.wiggle_scale, stream);
+        }
+        let coefficients = self.coefficients.as_slice().expect("contiguous");
+        let equations = model.equations.iter().zip(&model.spans);
+        self.residuals = equations
+            .map(|(equation, span)| equation.residuals(&coefficients[span.clone()], &model.visits))
+            .collect();
+    }
+
+    /// Of any subject's data, were they in this class.
+    pub fn log_likelihood(&self, model: &MixtureModel, subject: usize) -> f64 {
+        let (precision, constant) = &self.between[model.count_of[subject]];
+        let mut deviance = *constant;
+        for (first, (own, equation)) in self.residuals.iter().zip(&model.equations).enumerate() {
+            let [mean, squares] = own[subject];
+            deviance +=
+                (squares + model.visits[subject] * equation.rounding) / self.noise[first].matrix[[0, 0]];
+            for (second, other) in self.residuals.iter().enumerate() {
+                deviance += mean * precision[[first, second]] * other[subject][0];
+            }
+        }
+        -deviance / 2.0
+    }
+
+    /// Draws the members' intercepts and then the variances. Returns each equation's χ² discrepancy.
+    pub fn update_variances(&mut self, model: &MixtureModel, stream: &mut Stream) -> Array1<f64> {
+        let (noise, covariance, order) =
+            (self.noise_variances(), self.intercept_covariance(), self.noise.len());
+        let from_prior: Vec<_> =
+            self.intercepts.iter().map(|block| block.draw(self.members.len(), stream)).collect();
+        let mut intercepts =
+            ndarray::concatenate(Axis(0), &from_prior.iter().map(|draws| draws.view()).collect::<Vec<_>>())
+                .expect("equal widths");
+        let gains: Vec<_> = self.between.iter().map(|(precision, _)| covariance.dot(precision)).collect();
+        let (mut squares, mut rows, mut surprise) = (Array1::<f64>::zeros(order), 0.0, vec![0.0; order]);
+        for (mut own, &subject) in intercepts.columns_mut().into_iter().zip(&self.members) {
+            // A draw from the prior, corrected by how its imagined data differ from the real ones.
+            let visits = model.visits[subject];
+            for (index, surprise) in surprise.iter_mut().enumerate() {
+                *surprise = self.residuals[index][subject][0]
+                    - own[index]
+                    - stream.normal() * (noise[index] / visits).sqrt();
+            }
+            for (index, gain) in gains[model.count_of[subject]].rows().into_iter().enumerate() {
+                own[index] += gain.dot(&ArrayView1::from(&surprise));
+                let [mean, within] = self.residuals[index][subject];
+                squares[index] += within + visits * (mean - own[index]).powi(2);
+            }
+            rows += visits;
+        }
+
+        let scale = model.priors.sd_scale;
+        for ((noise, equation), squares) in self.noise.iter_mut().zip(&model.equations).zip(&squares) {
+            noise.update(array![[squares + rows * equation.rounding]].view(), rows, scale, stream);
+        }
+        let block_order = order / self.intercepts.len();
+        for (block, own) in self.intercepts.iter_mut().zip(intercepts.axis_chunks_iter(Axis(0), block_order))
+        {
+            block.update(product(own, own.t()).view(), self.members.len() as f64, scale, stream);
+        }
+        self.refresh_between(model);
+        squares / self.noise_variances()
+    }
+}
