@@ -141,3 +141,11 @@ def test_unreadable_files_name_the_cause(visits, tmp_path, name, contents, messa
     (tmp_path / name).write_bytes(contents)
     with pytest.raises(fm.DataError, match=message):
         run(visits, tmp_path / name)
+
+
+@pytest.mark.parametrize("label", ["Total", "GRAND TOTAL:", " mean"])
+def test_a_row_of_totals_is_not_a_subject(visits, label):
+    visits = visits.astype({"id": object})
+    visits.loc[len(visits)] = visits.drop(columns="id").sum().to_dict() | {"id": label}
+    with pytest.raises(fm.DataError, match="looks like a summary"):
+        fm.tvem(visits, id="id", time="time", outcome="y")

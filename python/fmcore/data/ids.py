@@ -15,6 +15,7 @@ from fmcore.data.tables import get_column, missing_column
 from fmcore.errors import DataError, listing
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
+_SUMMARY_WORD = re.compile(r"\s*(grand\s+)?(total|sum|mean|average|median)s?\W*", re.IGNORECASE)
 
 Key = tuple[str, ...]
 
@@ -74,6 +75,16 @@ class Ids:
                 raise missing_column(name, f"`{table}`", frame.columns.tolist())
             columns.append(column)
         return cls.from_columns(columns, table)
+
+    def refuse_summary_rows(self) -> None:
+        """A spreadsheet's row of totals would otherwise pass for a subject with one extreme visit."""
+        for subject in np.flatnonzero(np.bincount(self.codes[self.codes >= 0]) == 1):
+            label = self.labels[subject]
+            if _SUMMARY_WORD.fullmatch(str(label[0] if self.is_compound else label)):
+                raise DataError(
+                    f"`{self.table}` has one row with the id {label!r}, which looks like a summary of the "
+                    "other rows. Delete it or, if it is a subject, give it another id."
+                )
 
     def labels_of(self, subjects: Any) -> list[Any]:
         return [self.labels[subject] for subject in subjects]

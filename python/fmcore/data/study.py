@@ -94,6 +94,7 @@ class StudyBuilder:
         if self.frame.empty:
             raise DataError("`data` has no rows. It needs one row for each subject and time.")
         self.ids = Ids.from_frame(self.frame, self.id_names, "data")
+        self.ids.refuse_summary_rows()
         self._kept = np.ones(len(self.frame), dtype=bool)
         self._left_out: list[dict[str, Any]] = []
         self._columns: dict[str, Column] = {}
