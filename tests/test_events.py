@@ -40,9 +40,9 @@ def curves(log, **options):
 def test_equals_looking_back_from_each_time(log, options, by_hand):
     found, ordered = curves(log, grid=0.7, **options), log.sort_values("at", kind="stable")
     assert found.groupby("who")["end"].first().equals(log.groupby("who")["at"].max().rename("end"))
-    assert (found.groupby("who")["at"].max() > found.groupby("who")["end"].first() - 0.7).all()
+    assert (found.groupby("who")["at"].max() > found.groupby("who")["end"].first() - 1e-9).all()
     for who, time, value, end in found.itertuples(index=False):
-        assert time <= end + 1e-9
+        assert time < end + 0.7 - 1e-9
         assert value == by_hand(ordered[(ordered["who"] == who) & (ordered["at"] <= time + 1e-9)])
 
 
@@ -50,6 +50,8 @@ def test_timestamps_count_from_each_subjects_first_event(log):
     stamped = log.assign(at=pd.Timestamp("2020-01-01") + pd.to_timedelta(log["at"], unit="s"))
     shifted = log.assign(at=log["at"] - log.groupby("who")["at"].transform("min"))
     pd.testing.assert_frame_equal(curves(stamped.iloc[::-1], origin="first", grid=2), curves(shifted, grid=2))
+    as_text = stamped.astype({"at": str})
+    pd.testing.assert_frame_equal(curves(as_text, origin="first", grid=2), curves(shifted, grid=2))
 
 
 def test_carrying_keeps_everyone_to_the_end_of_the_grid(log):
@@ -58,9 +60,18 @@ def test_carrying_keeps_everyone_to_the_end_of_the_grid(log):
 
 
 def test_what_is_left_out_is_counted(log):
-    log.loc[:2, "who"], log.loc[3, "at"], log.loc[4, ["who", "at"]] = None, np.nan, ["early", 0.1]
+    log.loc[:2, "who"], log.loc[3, ["who", "at"]] = None, ["untimed", np.nan]
     with pytest.warns(fm.FmcoreWarning, match="4 events .* 1 subject "):
-        assert curves(log, grid=[1, 2]).attrs["left_out"] == {"events": 4, "subjects": 1}
+        left_out = curves(log, grid=[1, 2], measure="score", score="points").attrs["left_out"]
+    late, unscored = (log["at"][4:] > 2).sum(), log["points"][4:].isna().sum()
+    assert left_out == {"events": 4, "subjects": 1, "after_grid": late, "incomplete": unscored}
+
+
+@pytest.mark.parametrize("options", [{}, {"grid": 3}, {"grid": 3, "after_end": "carry"}])
+def test_curves_end_on_each_subjects_total(log, options):
+    assert (
+        curves(log, **options).groupby("who")["count"].last().tolist() == log.groupby("who").size().tolist()
+    )
 
 
 @pytest.mark.parametrize(

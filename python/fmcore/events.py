@@ -49,13 +49,14 @@ def events_to_curves(
     origin
         "first" counts time from each subject's first event.
     after_end
-        Whether a curve stops at the subject's last event, or carries its final value to the end of the grid.
+        Whether a curve stops at the grid time that takes in the subject's last event, or carries its final
+        value to the end of the grid.
 
     Returns
     -------
     A long frame with the id, `time`, a column named after `measure`, and `end`, the time of the subject's
-    last event. Its `attrs["left_out"]` counts events without an id or a time, and subjects who ended before
-    the grid began.
+    last event. Its `attrs["left_out"]` counts the `events` without an id or a time, the `subjects` with no
+    others, the events `after_grid`, and the `incomplete` ones that lack their item, score or `where`.
 
     Examples
     --------
@@ -95,6 +96,8 @@ def events_to_curves(
     ends = np.maximum.reduceat(times, starts)
 
     amounts = np.ones(len(frame)) if score is None else parse_numbers(column(score), score)
+    items = None if item is None else pd.factorize(clean_text(column(item)))[0]
+    is_incomplete = np.isnan(amounts) | (False if items is None else items < 0)
     if where is not None:
         marks = parse_measurement(column(where), where)
         if not marks.is_binary or (marks.levels is not None and not isinstance(marks.levels[0], bool)):
@@ -104,10 +107,11 @@ def events_to_curves(
         is_marked = (
             marks.values == 1 if marks.levels is None else marks.values == (*marks.levels, True).index(True)
         )
+        is_incomplete = is_incomplete & is_marked | np.isnan(marks.values)
         amounts = np.where(is_marked, amounts, np.nan)
     changes = np.nan_to_num(amounts[rows])
-    if item is not None:
-        changes = _changes_by_item(owners, pd.factorize(clean_text(column(item)))[0][rows], amounts[rows])
+    if items is not None:
+        changes = _changes_by_item(owners, items[rows], amounts[rows])
 
     points = _grid(grid, times, len(subjects))
     # An event a rounding error after a grid time belongs to that time.
@@ -118,7 +122,8 @@ def events_to_curves(
         .reshape(len(subjects), -1)
         .cumsum(axis=1)
     )
-    subject, point = np.nonzero((points <= ends[:, None] + slack) | (after_end == "carry"))
+    last_points = np.searchsorted(points, ends - slack)
+    subject, point = np.nonzero((np.arange(len(points)) <= last_points[:, None]) | (after_end == "carry"))
 
     labels = pd.DataFrame(ids.labels_of(subjects), columns=names).iloc[subject].reset_index(drop=True)
     curves = pd.concat(
@@ -126,11 +131,14 @@ def events_to_curves(
         axis=1,
     )
     left_out = {"events": len(frame) - len(rows), "subjects": len(ids.labels) - len(np.unique(subject))}
-    curves.attrs["left_out"] = left_out
+    curves.attrs["left_out"] = left_out | {
+        "after_grid": int(np.sum(times - slack > points[-1])),
+        "incomplete": int(is_incomplete[rows].sum()),
+    }
     if any(left_out.values()):
         warnings.warn(
             f"Left out: {counted(left_out['events'], 'event')} without an id or a time, and "
-            f"{counted(left_out['subjects'], 'subject')} with no time on the grid.",
+            f"{counted(left_out['subjects'], 'subject')} with no other events.",
             FmcoreWarning,
             stacklevel=2,
         )
@@ -138,6 +146,13 @@ def events_to_curves(
 
 
 def _seconds(series: "pd.Series[Any]", name: str, origin: str) -> Floats:
+    if series.dtype.kind == "O" and series.astype(str).str.match(r"\d{4}-\d\d-\d\d").any():
+        try:
+            series = pd.to_datetime(series, format="ISO8601", utc=True)
+        except ValueError as error:
+            raise DataError(
+                f"Column {name!r} mixes timestamps with other text. Write them all as 2024-01-31 09:30:00."
+            ) from error
     if series.dtype.kind == "M":
         if origin != "first":
             raise DataError(f'Column {name!r} holds timestamps, which have no zero. Pass origin="first".')
@@ -162,7 +177,7 @@ def _grid(grid: Any, times: Floats, subjects: int) -> Floats:
         step = float(grid)
         if not 0 < step < np.inf:
             raise DataError(f"grid must be a positive step or a list of times, not {grid!r}.")
-        first, last = np.floor(start / step), np.floor(end / step + 1e-9)
+        first, last = np.floor(start / step), np.ceil(end / step - 1e-9)
         _check_size(subjects * (last - first + 1))
         return step * np.arange(first, last + 1)
     points = parse_numbers(pd.Series(grid), "grid")

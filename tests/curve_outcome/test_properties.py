@@ -84,11 +84,25 @@ def test_non_users_stay_constant_after_the_freeze(data):
     assert direct[0] != direct[1] == direct[2] == direct[3]
 
 
+def test_non_users_rows_after_the_freeze_do_not_bend_the_curve_before_it(data):
+    late = (data["t"] == 0) & (data["time"] > 12)
+    fit, cut = (run(rows, freeze_after=12, n_boot=0) for rows in (data, data[~late]))
+    assert_allclose(fit.curves["estimate"], cut.curves["estimate"])
+    assert [entry["rows"] for entry in fit.sample["left_out"]] == [late.sum()]
+
+
+def test_one_stray_time_gives_a_warning(data):
+    data.loc[data.query("t == 1").index[-1], "time"] = 400
+    with pytest.warns(fm.ExtrapolationWarning, match="between times"):
+        run(data.query("time <= 20 or time == 400"), freeze_after=None, n_boot=0)
+
+
 def test_extrapolation_in_time_is_reported(data):
     with pytest.warns(fm.ExtrapolationWarning, match="no data between times 20 and 40.*freeze_after"):
         fit = run(data, freeze_after=None)
     assert "z = 1 and t = 0 have no data" in fit.summary()
-    assert run(data).diagnostics["notes"] == []
+    assert run(data, n_boot=199).diagnostics["notes"] == []
+    assert "bands are too narrow" in fit.summary()
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,20 @@ def test_lags_covariates_levels_and_several_mediators():
     assert_near(fit.parameters.query("parameter == 'effect_on_y' and column == 'weather'").iloc[0], 1.0, 0.03)
 
 
+@pytest.mark.parametrize(
+    ("exposure", "lag", "truth"),
+    [
+        ("repeated", "mediator_lag", {"alpha": 0, "beta": 0.5, "direct": 0}),
+        ("repeated", "outcome_lag", {"alpha": 0.8, "beta": 0, "direct": 0}),
+        ("fixed", "outcome_lag", {"beta": 0}),
+    ],
+)
+def test_same_visit_effects_do_not_show_as_lagged_ones(exposure, lag, truth):
+    fit = run(confounded_study(exposure), **{lag: 1}, chains=2)
+    for name, value in truth.items():
+        assert_near(fit.effect(name), value, 0.025)
+
+
 def test_a_lag_does_not_reach_across_a_long_gap(data):
     data["time"] = (9 * data["time"]).round() + 100 * (data["time"] > 0.5)
     assert run(data, outcome_lag=1, max_gap=1, varying=False).sample["rows"] == 50 * 8
@@ -214,6 +228,12 @@ def test_the_smoker_study():
         ({}, {"n_classes": range(10**9)}, "n_classes"),
         ({}, {"n_classes": []}, "n_classes"),
         ({}, {"varying": False, "knots": 4}, "applies only"),
+        (
+            {"x": lambda rows: (rows["id"] % 2).mask(rows.index == 0, 0)},
+            {},
+            "changes over time in only 1 subject",
+        ),
+        ({"x": lambda rows: rows["id"] % 2}, {"mediator_lag": 1}, "needs a repeated exposure"),
         ({}, {"max_gap": 3}, "applies only"),
         ({}, {"center": "auto"}, "center"),
         ({}, {"draws": 100_000, "chains": 64}, "the limit"),

@@ -171,11 +171,29 @@ class StudyBuilder:
             )
         return column
 
+    def changes_over_time(self, name: str) -> bool:
+        return len(_subject_values(self._columns[name].values, self.ids.codes, len(self.ids.labels))[1]) > 0
+
+    def add_from_other_visit(self, name: str, shift: int) -> str:
+        """Adds the column's value `shift` visits later as a required column, and returns its name."""
+        label = f"{name} at visit {shift:+d}"
+        self._columns[label] = replace(self._columns[name].take(self._other_visits(shift, None)), name=label)
+        self._required.append(label)
+        return label
+
     def take_from_other_visit(self, name: str, shift: int, max_gap: float | None) -> None:
-        """Gives each row the column's value `shift` rows later in the subject's time order, if it changes over time."""
-        column, time, codes = self._columns[name], self._columns[self._time_name].values, self.ids.codes
-        if shift == 0 or len(_subject_values(column.values, codes, len(self.ids.labels))[1]) == 0:
-            return
+        """Replaces the column by its value `shift` visits later."""
+        if shift:
+            sources, time = self._other_visits(shift, max_gap), self._columns[self._time_name].values
+            self._columns[name] = self._columns[name].take(sources)
+            reason = f"no {'later' if shift > 0 else 'earlier'} visit for {name}"
+            self._unpaired.append(((sources < 0) & ~np.isnan(time), reason))
+
+    def _other_visits(self, shift: int, max_gap: float | None) -> Ints:
+        """For each row, the one `shift` rows later in the subject's time order, or -1."""
+        time, codes = self._columns[self._time_name].values, self.ids.codes
+        if shift == 0:
+            return np.arange(len(time))
         rows = self._sorted(np.flatnonzero(self._kept & ~np.isnan(time)), time)
         tied = rows[1:][(np.diff(codes[rows]) == 0) & (np.diff(time[rows]) == 0)]
         if len(tied):
@@ -189,9 +207,12 @@ class StudyBuilder:
         )
         sources = np.full(len(time), -1)
         sources[here[is_pair]] = there[is_pair]
-        self._columns[name] = column.take(sources)
-        self._unpaired.append(
-            ((sources < 0) & ~np.isnan(time), f"no {'later' if shift > 0 else 'earlier'} visit for {name}")
+        return sources
+
+    def exclude_after(self, time: float, subjects: Ints, reason: str) -> None:
+        """`subjects` are numbered as in `Study.origin`."""
+        self.exclude(
+            np.isin(self.ids.codes, subjects) & (self._columns[self._time_name].values > time), reason
         )
 
     def exclude(self, rows: Bools, reason: str) -> None:

@@ -14,6 +14,8 @@ from fmcore.errors import ResamplingWarning, counted, listing
 TOLERATED_FAILURES = 0.025
 TOLERATED_GAP = 0.1
 RARE_CHANGE = 0.02
+BAND_TAIL = 10
+"""Replicates that must fall outside a band for it to hold its level."""
 
 
 def replicate_notes(n_boot: int, failed: int, level: float, advice: str | None = None) -> list[str]:
@@ -29,6 +31,11 @@ def replicate_notes(n_boot: int, failed: int, level: float, advice: str | None =
         warnings.warn(notes[-1], ResamplingWarning, stacklevel=4)
     if n_boot and (n_boot - failed + 1) * (1 - level) < 2 - 1e-9:
         notes.append(f"There are too few replicates to reach the level {level:g}. Raise n_boot.")
+    elif n_boot and (n_boot + 1) * (1 - level) < BAND_TAIL - 1e-9:
+        notes.append(
+            f"With under {BAND_TAIL / (1 - level) - 1:,.0f} replicates, bands are too narrow and whole-curve tests "
+            "reject too often. Raise n_boot."
+        )
     return notes
 
 
@@ -66,7 +73,8 @@ def follow_up_gaps(times: Floats, owners: Ints, exposure: Exposure) -> list[Gap]
 
 
 def gaps_in(own: Floats, everyone: Floats, who: str, at_ends: float = TOLERATED_GAP) -> list[Gap]:
-    """A gap is serious when it is long, and chance is no explanation given how many others were seen in it."""
+    """A gap is serious when it is long, and chance is no explanation given how many others were seen in it;
+    or when it is most of the range."""
     first, last = everyone.min(), everyone.max()
     seen, gaps = np.concatenate([[first], np.unique(own), [last]]), []
     tolerated = np.pad(np.full(len(seen) - 3, TOLERATED_GAP), 1, constant_values=at_ends)
@@ -79,7 +87,6 @@ def gaps_in(own: Floats, everyone: Floats, who: str, at_ends: float = TOLERATED_
         )
         expected = np.count_nonzero(inside) * len(own) / len(everyone)
         if expected > 3 * is_inner:
-            gaps.append(
-                Gap(who, start, end, bool(end - start > 2 * TOLERATED_GAP * (last - first) and expected > 10))
-            )
+            share = (end - start) / (last - first)
+            gaps.append(Gap(who, start, end, bool(share > (2 * TOLERATED_GAP if expected > 10 else 0.5))))
     return gaps

@@ -145,6 +145,10 @@ def curve_outcome(
             f"units of {time!r}."
         )
     trial = Trial.of(study, exposure, mediator, by, contrast)
+    if freeze_after is not None and study.time[trial.uptake[study.subject_of_row] == 0].max() > freeze_after:
+        builder.exclude_after(freeze_after, study.origin[trial.uptake == 0], "non-user after freeze_after")
+        study = builder.build(window)
+        trial = Trial.of(study, exposure, mediator, by, contrast)
     outcome_family = Family.of(study.columns[outcome], "outcome", family)
 
     models = Models(
@@ -163,6 +167,13 @@ def curve_outcome(
         notes.append(
             f"In {incomplete:,} of {n_boot:,} replicates, a cell lost some level of a covariate. They were kept, with "
             "that level taken to be like the others in the cell."
+        )
+    if freeze_after is not None and freeze_after > study.time.max():
+        notes.append(f"freeze_after={freeze_after:g} is after the last time analysed, so it changed nothing.")
+    if trial.cells[0] == (0, 1):
+        notes.append(
+            f"{mediator} = {trial.mediator.show(1)} was taken to mean use, and the whole reference arm has it. "
+            "If it means non-use, code use as 1."
         )
     for caution, is_notable in extrapolations(models, propensity.predictors):
         notes.append(caution)

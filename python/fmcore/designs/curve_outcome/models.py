@@ -56,7 +56,7 @@ class Models:
             members = self.trial.members(cell)
             rows = members[study.subject_of_row]
             frozen_from = np.inf if freeze_after is None or cell[1] == 1 else freeze_after
-            times = np.minimum(study.time[rows], frozen_from)
+            times = study.time[rows]
             margin = (
                 thin_plate(times, size)
                 if model == "gam"

@@ -12,6 +12,7 @@ from fmcore.data.columns import parse_column, parse_measurement
 from fmcore.data.study import REPEATED_OUTCOME, Role, StudyBuilder
 from fmcore.data.tables import Table
 from fmcore.designs.dynamic.estimands import curve_convergence, effect_curves, parameter_draws, with_estimate
+from fmcore.designs.dynamic.lags import Lags
 from fmcore.designs.dynamic.mixture import Mixture, time_basis
 from fmcore.designs.dynamic.result import DynamicResult
 from fmcore.designs.dynamic.sampling import Posterior, Sampler
@@ -26,7 +27,6 @@ from fmcore.options import (
     check_choice,
     check_count,
     check_fraction,
-    check_number,
 )
 from fmcore.results.estimates import Estimates, summarise_effects
 from fmcore.results.notes import follow_up_gaps
@@ -125,7 +125,7 @@ def dynamic(
     check_count("knots", knots, 0, MAX_KNOTS)
     if not varying and knots != DEFAULT_KNOTS:
         raise DataError("knots applies only with varying=True. Leave it out.")
-    _check_lags(mediator_lag, outcome_lag, max_gap)
+    lags = Lags(mediator_lag, outcome_lag, max_gap)
     check_count("chains", chains, 1, MAX_CHAINS)
     check_count("draws", draws, 10, MAX_DRAWS, ["auto"])
     check_count("warmup", warmup, 10, MAX_DRAWS)
@@ -140,11 +140,10 @@ def dynamic(
     builder.add(outcome, REPEATED_OUTCOME)
     for name in class_covariates + [name for name in covariates if name not in class_covariates]:
         builder.add(name, CLASS_COVARIATE if name in class_covariates else COVARIATE)
-    builder.take_from_other_visit(exposure, -mediator_lag, max_gap)
-    builder.take_from_other_visit(outcome, outcome_lag, max_gap)
+    later = lags.apply(builder, exposure, mediators, outcome)
     study = builder.build(window)
     variables = Variables.of(
-        study, exposure, mediators, outcome, covariates, class_covariates, contrast, center
+        study, exposure, mediators, outcome, covariates, class_covariates, later, contrast, center
     )
     mixture = Mixture.of(
         study.offsets,
@@ -156,6 +155,7 @@ def dynamic(
         covariates=variables.adjusters.matrix,
         class_covariates=variables.class_terms.matrix,
         correlated=center,
+        later=variables.later,
     )
     kept = AUTO_DRAWS if draws == "auto" else draws
     _check_sizes(mixture, counts, chains * kept)
@@ -191,6 +191,14 @@ def dynamic(
     notes += [
         f"Class {group} is empty, so its curves show only the prior. Use fewer classes." for group in empty
     ]
+    steps = np.diff(np.unique(study.time))
+    if varying and len(steps) > 1 and steps.max() > steps.sum() / 2:
+        notes.append(
+            "Over half the time range has no visits, and the averages over time include it. Check the times, or "
+            "use `window` or varying=False."
+        )
+    if class_covariates and counts == [1]:
+        notes.append("With one class, class_covariates have nothing to predict. Set n_classes.")
     if len(counts) > 1 and sampler.classes == counts[-1]:
         notes.append(
             "DIC is lowest at the largest number of classes tried. Try more, and check that they make sense."
@@ -237,15 +245,6 @@ def dynamic(
         _discrepancies=replicated_discrepancies([*mediators, outcome], posterior, len(study.time), seed.key),
         _log_likelihood=posterior.log_likelihood - len(study.time) * np.log(variables.spreads).sum(),
     )
-
-
-def _check_lags(mediator_lag: int, outcome_lag: int, max_gap: float | None) -> None:
-    check_count("mediator_lag", mediator_lag, 0, 100)
-    check_count("outcome_lag", outcome_lag, 0, 100)
-    if max_gap is not None:
-        check_number("max_gap", max_gap)
-        if max_gap <= 0 or mediator_lag == outcome_lag == 0:
-            raise DataError("max_gap must be positive, and applies only with mediator_lag or outcome_lag.")
 
 
 def _check_sizes(mixture: Mixture, counts: Sequence[int], draws: int) -> None:

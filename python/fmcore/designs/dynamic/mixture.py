@@ -94,12 +94,19 @@ class Mixture:
         covariates: Floats,
         class_covariates: Floats,
         correlated: bool,
+        later: Sequence[Floats] | None = None,
         priors: Priors | None = None,
     ) -> "Mixture":
-        """Curves belong to the intercept, the exposure's columns and, for the outcome, the mediators."""
+        """Curves belong to the intercept, the exposure's columns and, for the outcome, the mediators.
+
+        `later` holds further constant columns: those of the mediators' equations, and those of the outcome's.
+        """
+        for_mediators, for_outcome = (
+            (np.hstack([covariates, own]) for own in later) if later else [covariates] * 2
+        )
         shared = np.column_stack([np.ones(len(times)), exposure])
-        equations = [Equation.of(shared, covariates, mediator, basis) for mediator in mediators.T]
-        equations.append(Equation.of(np.hstack([shared, mediators]), covariates, outcome, basis))
+        equations = [Equation.of(shared, for_mediators, mediator, basis) for mediator in mediators.T]
+        equations.append(Equation.of(np.hstack([shared, mediators]), for_outcome, outcome, basis))
         codes, distinct = pd.factorize(times)
         draft = cls(
             offsets,

@@ -9,8 +9,9 @@ import pandas as pd
 
 from fmcore.arrays import Floats
 from fmcore.data.coding import Exposure, Terms, check_varies, standardise
-from fmcore.data.study import Study
-from fmcore.errors import DataError
+from fmcore.data.study import MIN_SUBJECTS, Study
+from fmcore.designs.dynamic.lags import LaterColumns
+from fmcore.errors import DataError, counted, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Variables:
     adjusters: Terms
     """The covariates and, if centring, the subjects' means of whatever varies within them."""
     class_terms: Terms
+    later: Sequence[Floats]
+    """The `LaterColumns`, less each subject's mean, which the intercepts take up."""
 
     @classmethod
     def of(
@@ -36,10 +39,18 @@ class Variables:
         outcome: str,
         covariates: Sequence[str],
         class_covariates: Sequence[str],
+        later: LaterColumns,
         contrast: Sequence[Any] | None,
         center: bool,
     ) -> "Variables":
-        is_fixed = len(study.subjects_who_change(exposure)) == 0
+        changing = study.subjects_who_change(exposure)
+        is_fixed = len(changing) == 0
+        if 0 < len(changing) < min(MIN_SUBJECTS, study.n_subjects / 2):
+            raise DataError(
+                f"The exposure {exposure!r} changes over time in only {counted(len(changing), 'subject')} "
+                f"({listing(study.ids[subject] for subject in changing)}), too few to show its effect within "
+                "subjects. Check for typing errors, or give each subject one value."
+            )
         if is_fixed:
             Exposure.of(study.at_first_visit(exposure), contrast)  # Counts subjects, not rows, at each level.
         coded = Exposure.of(study.columns[exposure], contrast)
@@ -56,7 +67,8 @@ class Variables:
 
         adjusters = Terms.of([study.columns[name] for name in covariates], len(study.time))
         responses = Terms.of([study.columns[name] for name in [*mediators, outcome]], len(study.time))
-        (adjusters + coded.terms + responses).check_not_aliased()
+        later_terms = [Terms.of([study.columns[name] for name in names], len(study.time)) for names in later]
+        (adjusters + coded.terms + responses + later_terms[-1]).check_not_aliased()
         class_terms = Terms.of([study.at_first_visit(name) for name in class_covariates], study.n_subjects)
         if class_covariates:
             class_terms.check_enough_subjects()
@@ -73,6 +85,7 @@ class Variables:
             responses.spreads,
             adjusters,
             class_terms,
+            [terms.matrix - _means_by_row(study, terms) for terms in later_terms],
         )
 
 
@@ -91,9 +104,13 @@ def _check_response(study: Study, name: str, noun: str) -> None:
         )
 
 
+def _means_by_row(study: Study, terms: Terms) -> Floats:
+    return (study.sum_by_subject(terms.matrix) / study.visits[:, None])[study.subject_of_row]
+
+
 def _subject_means(study: Study, terms: Terms) -> Terms:
     """Beside these, a column's own coefficient is its within-subject effect (Mundlak 1978)."""
-    means = (study.sum_by_subject(terms.matrix) / study.visits[:, None])[study.subject_of_row]
+    means = _means_by_row(study, terms)
     kept = np.flatnonzero((standardise(terms.matrix - means)[1] > 1e-8) & (means.std(axis=0) > 1e-8))
     labels = [f"subject mean of {terms.labels[place]}" for place in kept]
     return Terms.standardising(means[:, kept] * terms.spreads[kept], labels, labels)
