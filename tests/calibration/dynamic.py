@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 
 import fmcore as fm
+from fmcore.data.study import MIN_SUBJECTS
 from tests.calibration.harness import mean_and_error, replicate, row, table
 
 COLUMNS = {"id": "id", "time": "time", "exposure": "x", "mediator": "m", "outcome": "y"}
@@ -20,17 +21,12 @@ def errors(classes, shape, seed):
     for group in range(1, classes + 1):
         members = study.classes == group
         curve = fit.curve("indirect", at=TIMES, group=fit.membership[members].sum().idxmax())
-        told = fm.dynamic(study.data[study.data["id"].map(members)], **COLUMNS, **SHORT, rng=seed)
-        truth = study.true_curves(TIMES, group)["indirect"]
+        truth, told = study.true_curves(TIMES, group)["indirect"], np.nan
+        if members.sum() >= MIN_SUBJECTS:
+            alone = fm.dynamic(study.data[study.data["id"].map(members)], **COLUMNS, **SHORT, rng=seed)
+            told = alone.curve("indirect", at=TIMES)["estimate"]
         covered = truth.between(curve["lower"], curve["upper"])
-        found.append(
-            [
-                curve["estimate"] - truth,
-                curve["se"],
-                covered,
-                told.curve("indirect", at=TIMES)["estimate"] - truth,
-            ]
-        )
+        found.append([curve["estimate"] - truth, curve["se"], covered, told - truth])
     return np.swapaxes(found, 0, 1)
 
 
@@ -38,7 +34,8 @@ def accuracy():
     header = (
         "coverage",
         "lowest of any class and time",
-        "largest bias / SD",
+        "mean bias / SD",
+        "largest",
         "MSE",
         "MSE when told the classes",
     )
@@ -46,12 +43,13 @@ def accuracy():
     for classes in (2, 3):
         for shape in SHAPES:
             error, sd, covered, told = replicate(partial(errors, classes, shape), 200).swapaxes(0, 1)
-            bias = np.abs(error.mean(axis=0) / sd.mean(axis=0)).max()
+            bias = np.abs(error.mean(axis=0) / sd.mean(axis=0))
             figures = [
                 f"{covered.mean(axis=0).min():.3f}",
-                f"{bias:.2f}",
-                f"{np.mean(error**2):.3f}",
-                f"{np.mean(told**2):.3f}",
+                f"{bias.mean():.2f}",
+                f"{bias.max():.2f}",
+                f"{np.mean(error[~np.isnan(told)] ** 2):.3f}",
+                f"{np.nanmean(told**2):.3f}",
             ]
             row(f"{classes}, {shape}", mean_and_error(covered.mean(axis=(1, 2))), *figures)
 
