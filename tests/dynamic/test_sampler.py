@@ -146,13 +146,16 @@ def test_the_posterior_agrees_with_jags(tmp_path):
         covariates=np.empty((150, 0)),
         class_covariates=z[:, None],
         correlated=True,
+        priors=Priors(wiggle_scale=0.25),  # With a wider one, so few subjects leave a class empty.
     )
     sampler = Sampler(mixture, _fmcore.MixtureModel(mixture), 2, 2, 300, 0, Runtime())
     sampler.sample(10_000)
     posterior = sampler.posterior()
     theta = posterior.coefficients.reshape(-1, 2, 5, basis.size)
+    assert posterior.membership.sum(axis=0).min() > 5
 
     shared = {
+        "wiggle_scale": mixture.priors.wiggle_scale,
         "rows": 150,
         "subjects": 30,
         "size": basis.size,
