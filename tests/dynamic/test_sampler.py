@@ -132,7 +132,7 @@ def test_the_log_likelihood_is_that_of_the_dense_normal():
 
 @pytest.mark.skipif(shutil.which("jags") is None, reason="needs the jags program")
 def test_the_posterior_agrees_with_jags(tmp_path):
-    study = fm.simulate.dynamic(n_subjects=30, visits=5, shape="valley", rng=0)
+    study = fm.simulate.dynamic(n_subjects=30, visits=5, shape="hump", rng=0)
     data, times = study.data, np.linspace(0, 1, 5)
     x, m, y = standardise(data[["x", "m", "y"]].to_numpy())[0].T
     z, basis = standardise(data.groupby("id")["z2"].first().to_numpy())[0], time_basis(times, 2)
@@ -146,7 +146,6 @@ def test_the_posterior_agrees_with_jags(tmp_path):
         covariates=np.empty((150, 0)),
         class_covariates=z[:, None],
         correlated=True,
-        priors=Priors(wiggle_scale=0.25),  # With a wider one, so few subjects leave a class empty.
     )
     sampler = Sampler(mixture, _fmcore.MixtureModel(mixture), 2, 2, 300, 0, Runtime())
     sampler.sample(10_000)
@@ -163,7 +162,9 @@ def test_the_posterior_agrees_with_jags(tmp_path):
         "time": np.tile(np.arange(1, 6), 30),
     }
     shared |= {"id": data["id"], "x": x, "m": m, "y": y, "z": z, "zero": [0, 0]}
-    start = {"second": posterior.membership.argmax(axis=1)}
+    # From its own starting values, JAGS empties a class before the curves have moved.
+    start = {"second": posterior.membership.argmax(axis=1), "wiggle": np.ones((2, 5))}
+    start |= {"unit": theta[-1] / np.where(basis.penalty > 0, 1, 5), "sd": np.sqrt(posterior.noise[-1, -1])}
     model = Path(__file__).parents[1] / "oracles" / "dynamic.jags"
     nodes = run_jags(model, shared, start, ["theta", "sd", "slope"], 2000, 15_000, tmp_path)
     theirs = np.array(
