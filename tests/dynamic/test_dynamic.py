@@ -8,6 +8,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import fmcore as fm
+from fmcore.designs.dynamic.sampling import Sampler
 from tests.calibration.dynamic import BASELINE, COLUMNS, TIMES
 from tests.curve_mediator.studies import assert_near
 from tests.curve_mediator.test_properties import assert_same
@@ -27,7 +28,7 @@ def data():
 def test_finds_the_classes_and_their_curves(classes, shape):
     study = fm.simulate.dynamic(n_classes=classes, shape=shape, n_subjects=240, rng=0)
     fit = run(study.data, **BASELINE, n_classes=range(1, 5))
-    assert fit.n_classes == fit.comparison["dic"].idxmin() == classes
+    assert fit.n_classes == classes
     assert (fit.membership.idxmax(axis=1) == study.classes).mean() > 0.95
     assert fit.diagnostics["max_r_hat"] < 1.01 < 400 < fit.diagnostics["min_ess"]
     assert all(0.3 < p_value < 0.7 for p_value in fit.predictive_checks.values())
@@ -152,6 +153,15 @@ def test_more_classes_than_the_data_hold_leaves_one_empty(data):
     assert "3 is empty" in fit.summary()
     assert fit.classes[3].iloc[2:].isna().all()
     assert fit.effect("indirect")["estimate"] == pytest.approx(right.effect("indirect")["estimate"], abs=0.05)
+
+
+def test_a_fit_with_an_empty_class_is_not_chosen(data, monkeypatch):
+    sample = Sampler.sample
+    monkeypatch.setattr(
+        Sampler, "sample", lambda own, draws: sample(own, draws) | {"dic": -1.0 * own.classes}
+    )
+    fit = run(data, **BASELINE, n_classes=[2, 3])
+    assert (fit.n_classes, fit.comparison["empty_classes"].tolist()) == (2, [0, 1])
 
 
 def test_short_chains_say_so_and_auto_runs_on(data, monkeypatch):

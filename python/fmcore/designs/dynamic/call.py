@@ -166,7 +166,8 @@ def dynamic(
         [sampler.sample(kept) for sampler in samplers.values()], pd.Index(counts, name="n_classes")
     )
     comparison[["dic", "waic"]] += 2 * len(study.time) * np.log(variables.spreads).sum()
-    sampler = samplers[counts[int(comparison["dic"].argmin())]]
+    # A fit with an empty class is a smaller model in disguise, and ties with it.
+    sampler = samplers[counts[np.lexsort((comparison["dic"], comparison["empty_classes"] > 0))[0]]]
 
     checks: list[pd.DataFrame] = []
 
@@ -184,7 +185,7 @@ def dynamic(
     }
     parameters = parameter_draws(variables, mixture, posterior)
     max_r_hat, min_ess = _worst(checks[-1], posterior)
-    is_converged, empty = max_r_hat < GOOD_R_HAT and min_ess >= GOOD_ESS, _empty_classes(posterior)
+    is_converged, empty = max_r_hat < GOOD_R_HAT and min_ess >= GOOD_ESS, posterior.empty_classes
 
     gaps = follow_up_gaps(study.time, np.arange(len(study.time)), variables.exposure) if varying else []
     notes = [f"{gap}. The effects there are extrapolated: consider `window`." for gap in gaps]
@@ -262,11 +263,7 @@ def _check_sizes(mixture: Mixture, counts: Sequence[int], draws: int) -> None:
         )
 
 
-def _empty_classes(posterior: Posterior) -> list[int]:
-    return (np.flatnonzero(posterior.membership.sum(axis=0) < 1) + 1).tolist()
-
-
 def _worst(checks: pd.DataFrame, posterior: Posterior) -> tuple[float, float]:
     """R-hat and effective sample size. An empty class only wanders through its prior."""
-    checks = checks[~checks["group"].isin(_empty_classes(posterior))]
+    checks = checks[~checks["group"].isin(posterior.empty_classes)]
     return float(checks["r_hat"].max()), float(checks[["ess_bulk", "ess_tail"]].to_numpy().min())

@@ -48,7 +48,7 @@ class DynamicResult(Result):
 
     @property
     def comparison(self) -> pd.DataFrame:
-        """DIC and WAIC by number of classes."""
+        """DIC, WAIC and the number of empty classes, by number of classes."""
         return self._comparison.copy()
 
     @property

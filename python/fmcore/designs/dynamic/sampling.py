@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 from scipy.cluster.vq import kmeans2
 
 from fmcore import _fmcore
@@ -34,6 +33,11 @@ class Posterior:
     log_likelihood: Floats
     membership: Floats
     """Subjects by classes."""
+
+    @property
+    def empty_classes(self) -> list[int]:
+        """Numbered from 1."""
+        return (np.flatnonzero(self.membership.sum(axis=0) < 1) + 1).tolist()
 
 
 class Sampler:
@@ -82,15 +86,17 @@ class Sampler:
         self._membership = membership.mean(axis=0)
         deviance = -2 * self._overall[:, :, -1]
         # Half the variance needs no point estimate, which a mixture does not have.
-        p_dic = float(deviance.var() / 2)
-        p_waic = float(np.sum(pointwise[:, :, 1].mean(axis=0) - pointwise[:, :, 0].mean(axis=0) ** 2))
-        fit = float(np.sum(special.logsumexp(pointwise[:, :, 2], axis=0) - np.log(len(pointwise))))
-        return {
-            "dic": float(deviance.mean()) + p_dic,
+        p_dic = deviance.var(axis=1) / 2
+        p_waic = np.sum(pointwise[:, :, 1] - pointwise[:, :, 0] ** 2, axis=1)
+        by_chain = {
+            "dic": deviance.mean(axis=1) + p_dic,
             "p_dic": p_dic,
-            "waic": 2 * (p_waic - fit),
+            "waic": 2 * (p_waic - pointwise[:, :, 2].sum(axis=1)),
             "p_waic": p_waic,
         }
+        # Pooled, one chain in another mode would pass for hundreds of parameters.
+        criteria = {name: float(np.median(values)) for name, values in by_chain.items()}
+        return criteria | {"empty_classes": len(self.posterior().empty_classes)}
 
     def sample_on(self, is_good: Callable[[Posterior], bool], max_thinning: int) -> None:
         """Doubles the chains until `is_good`, thinning them so that the number of draws stays the same."""
