@@ -67,7 +67,7 @@ def efficiency():
         sizes = convergence(draws.reshape(*draws.shape[:2], -1))["ess_bulk"].reshape(2, -1)
         rates[name] = np.median(sizes, axis=1).min() / seconds
         print(
-            f"  {name:20}{rates[name]:9.1f} in {seconds:5.1f} s; fmcore is {rates['fmcore'] / rates[name]:.0f} x"
+            f"  {name:20}{rates[name]:9.2f} in {seconds:5.1f} s; fmcore is {rates['fmcore'] / rates[name]:.0f} x"
         )
 
 

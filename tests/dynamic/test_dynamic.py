@@ -164,6 +164,11 @@ def test_a_fit_with_an_empty_class_is_not_chosen(data, monkeypatch):
     assert (fit.n_classes, fit.comparison["empty_classes"].tolist()) == (2, [0, 1])
 
 
+def test_precise_data_do_not_slow_the_chains():
+    data = fm.simulate.dynamic(n_classes=1, n_subjects=3000, visits=7, rng=0).data
+    assert run(data).diagnostics["thinning"] == 1
+
+
 def test_short_chains_say_so_and_auto_runs_on(data, monkeypatch):
     with pytest.warns(fm.ConvergenceWarning, match="not converged"):
         assert not run(data, draws=20).diagnostics["converged"]

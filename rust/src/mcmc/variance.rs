@@ -77,6 +77,8 @@ impl Wiggle {
         scale: f64,
         stream: &mut Stream,
     ) {
+        // Precise data leave the rescaling no room, so the multiplier is also drawn given the standard deviation.
+        self.multiplier = (2.0 * stream.gamma(1.0) / (scale.powi(-2) + self.precision())).sqrt();
         let squares: f64 = coefficients.iter().map(|value| (value / self.multiplier).powi(2)).sum();
         self.variance = (1.0 + squares) / 2.0 / stream.gamma((1 + coefficients.len()) as f64 / 2.0);
         let precision = curvature + (self.multiplier / scale).powi(2);
