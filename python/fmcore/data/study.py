@@ -132,7 +132,7 @@ class StudyBuilder:
     def add(self, name: str, role: Role) -> Column:
         column = self.read(name, role)
         self._columns[name] = column
-        if role is COVARIATE and len(_subject_values(column.values, self.ids.codes, len(self.ids.labels))[1]):
+        if role is COVARIATE and self.changes_over_time(name):
             time, codes = self._columns[self._time_name].values, self.ids.codes
             rows = np.lexsort((column.values, time, np.isnan(column.values), codes))
             self._earliest[name] = column.take(

@@ -165,7 +165,8 @@ def dynamic(
     comparison = pd.DataFrame(
         [sampler.sample(kept) for sampler in samplers.values()], pd.Index(counts, name="n_classes")
     )
-    comparison[["dic", "waic"]] += 2 * len(study.time) * np.log(variables.spreads).sum()
+    log_jacobian = len(study.time) * np.log(variables.spreads).sum()
+    comparison[["dic", "waic"]] += 2 * log_jacobian
     # A fit with an empty class is a smaller model in disguise, and ties with it.
     sampler = samplers[counts[np.lexsort((comparison["dic"], comparison["empty_classes"] > 0))[0]]]
 
@@ -176,7 +177,7 @@ def dynamic(
         worst_r_hat, least_ess = _worst(checks[-1], posterior)
         return worst_r_hat < GOOD_R_HAT and least_ess >= GOOD_ESS
 
-    sampler.sample_on(is_good, MAX_THINNING if draws == "auto" else 1)
+    is_converged = sampler.sample_on(is_good, MAX_THINNING if draws == "auto" else 1)
     posterior = sampler.posterior()
     curves = effect_curves(variables, mixture, posterior, seed.key)
     effects = {
@@ -185,7 +186,7 @@ def dynamic(
     }
     parameters = parameter_draws(variables, mixture, posterior)
     max_r_hat, min_ess = _worst(checks[-1], posterior)
-    is_converged, empty = max_r_hat < GOOD_R_HAT and min_ess >= GOOD_ESS, posterior.empty_classes
+    empty = posterior.empty_classes
 
     gaps = follow_up_gaps(study.time, np.arange(len(study.time)), variables.exposure) if varying else []
     notes = [f"{gap}. The effects there are extrapolated: consider `window`." for gap in gaps]
@@ -244,7 +245,7 @@ def dynamic(
         _parameter_draws=parameters,
         _parameters=describe_parameters(parameters, level),
         _discrepancies=replicated_discrepancies([*mediators, outcome], posterior, len(study.time), seed.key),
-        _log_likelihood=posterior.log_likelihood - len(study.time) * np.log(variables.spreads).sum(),
+        _log_likelihood=posterior.log_likelihood - log_jacobian,
     )
 
 

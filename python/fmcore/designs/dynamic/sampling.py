@@ -98,14 +98,17 @@ class Sampler:
         criteria = {name: float(np.median(values)) for name, values in by_chain.items()}
         return criteria | {"empty_classes": len(self.posterior().empty_classes)}
 
-    def sample_on(self, is_good: Callable[[Posterior], bool], max_thinning: int) -> None:
-        """Doubles the chains until `is_good`, thinning them so that the number of draws stays the same."""
-        while not is_good(self.posterior()) and self.thinning < max_thinning:
+    def sample_on(self, is_good: Callable[[Posterior], bool], max_thinning: int) -> bool:
+        """Doubles the chains until `is_good`, thinning them to the same number of draws. Returns its verdict."""
+        while not is_good(self.posterior()):
+            if self.thinning >= max_thinning:
+                return False
             self.thinning *= 2
             classes, overall, membership, _ = self._run(self._classes.shape[1] // 2)
             self._classes = np.concatenate([self._classes[:, 1::2], classes], axis=1)
             self._overall = np.concatenate([self._overall[:, 1::2], overall], axis=1)
             self._membership = (self._membership + membership.mean(axis=0)) / 2
+        return True
 
     def posterior(self) -> Posterior:
         """With any empty classes last."""
